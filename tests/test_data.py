@@ -7,7 +7,7 @@ from sci_jax import InputError
 from sci_jax.data import sources
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.exposure import expose_any_camera, expose_one_camera
-from sci_jax.data.sampler import CropSampler, MixedSampler
+from sci_jax.data.sampler import CropSampler, MixedSampler, with_bayer_plane
 from sci_jax.io.writers import write_videos
 from tests.helpers import run_python
 
@@ -109,6 +109,13 @@ def test_crops_are_blocks_under_all_sixteen_symmetries():
         for p, q in ((9, 1), (1, 9))
     }
     assert (crops.min(), crops.max()) == (0, 251)
+
+
+def test_a_bayer_plane_is_one_more_scale_of_every_second_pixel():
+    _, row, column = np.indices((2, 8, 8))
+    sampler, rng = CropSampler([with_bayer_plane([(8 * row + column).astype("u1")])], 3, 2), np.random.default_rng(0)
+    spans = [np.ptp(sampler.draw(rng)) for _ in range(200)]
+    assert set(spans) == {18, 36} and 80 < spans.count(36) < 120
 
 
 def test_a_crop_depends_only_on_seed_step_and_place(video):

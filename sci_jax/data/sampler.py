@@ -50,6 +50,11 @@ class MixedSampler:
         return batch
 
 
+def with_bayer_plane(clip: Pyramid) -> Pyramid:
+    """One more scale, of every second pixel: aliased, as each colour plane of a Bayer sensor is."""
+    return [*clip, clip[0][:, ::2, ::2]]
+
+
 def mask_crop(masks: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
     """A square of one of `masks` (count, time, height, width), each at least `side` on a side."""
     row, column = (MASK_ALIGNMENT * rng.integers((n - side) // MASK_ALIGNMENT + 1) for n in masks.shape[2:])

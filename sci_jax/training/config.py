@@ -50,6 +50,7 @@ def base_config(**model: Any) -> ConfigDict:
     config.data.crop = 128
     config.data.frames = (8,)
     config.data.frame_shares = (1.0,)  # of steps, for each frame count
+    config.data.bayer_planes = False  # also crop each clip at every second pixel, as a colour sensor samples it
     config.data.synthetic_share = 0.25
     config.data.synthetic_clips = 200
     config.data.held_out_share = 0.075

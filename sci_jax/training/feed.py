@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from sci_jax import physics
 from sci_jax.data.corpus import Corpus
-from sci_jax.data.sampler import MixedSampler, mask_crop
+from sci_jax.data.sampler import MixedSampler, mask_crop, with_bayer_plane
 from sci_jax.errors import InputError
 from sci_jax.inference.calibration import normalized_mask
 from sci_jax.io.capture import read_mask
@@ -46,10 +46,9 @@ class Feed:
         self.counts = data.frames if masks is None else masks.shape[1:2]
         shares = np.array(data.frame_shares[: len(self.counts)])
         self.shares = shares / shares.sum()
+        clips = list(map(with_bayer_plane, corpus.training)) if data.get("bayer_planes") else corpus.training
         self.samplers = {
-            frames: MixedSampler(
-                corpus.training, corpus.synthetic, data.synthetic_share, data.crop, frames, config.seed
-            )
+            frames: MixedSampler(clips, corpus.synthetic, data.synthetic_share, data.crop, frames, config.seed)
             for frames in self.counts
         }
 
