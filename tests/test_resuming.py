@@ -11,10 +11,11 @@ import pytest
 from safetensors.numpy import load_file
 
 from sci_jax import CaptureWarning, InputError
+from sci_jax.io.weights import save_weights
 from sci_jax.training import checkpoints, train_and_evaluate
 from sci_jax.training.feed import Feed
 from tests.helpers import DATA, finish, run_python, start_python
-from tests.small_run import get_config
+from tests.small_run import TwoLayer, get_config
 
 pytestmark = pytest.mark.filterwarnings("ignore:NO TRAINING DATA")
 
@@ -129,6 +130,21 @@ def test_another_models_folder_is_refused_untouched(undisturbed):
     with pytest.raises(InputError, match="another model"):
         train_and_evaluate(config, undisturbed)
     assert {path: path.read_bytes() for path in undisturbed.rglob("*") if path.is_file()} == before
+
+
+def test_a_run_from_shipped_weights_resumes_when_another_size_is_shipped(tmp_path, monkeypatch):
+    def ship(width):
+        save_weights(tmp_path / "shipped", TwoLayer(width), TwoLayer(width).initial_weights())
+
+    monkeypatch.setattr("sci_jax.io.weights.SHIPPED", tmp_path / "shipped")
+    (config := get_config()).init_from = "shipped"
+    ship(4)
+    train_and_evaluate(config, tmp_path / "whole")
+    shutil.rmtree(newest(shutil.copytree(tmp_path / "whole", tmp_path / "stopped")))
+    ship(6)
+    train_and_evaluate(config, tmp_path / "stopped")
+    assert newest(tmp_path / "stopped").is_dir()
+    assert_identical(tmp_path / "stopped", tmp_path / "whole")
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,9 @@ class Checkpoints:
         matches = ((re.fullmatch(r"stage-(\d+)-step-(\d+)", path.name), path) for path in self.folder.glob("stage-*"))
         return sorted(((int(match[1]), int(match[2]), path) for match, path in matches if match), reverse=True)
 
+    def exist(self) -> bool:
+        return bool(self._saved())
+
     def _remove_unfinished(self) -> None:
         if is_leader():
             for path in self.folder.glob("*.orbax-checkpoint-tmp*"):

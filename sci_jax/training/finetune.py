@@ -85,8 +85,8 @@ def finetune(
     config.update_from_flattened_dict(overrides or {})
     with tempfile.TemporaryDirectory(prefix="sci-jax-") as scratch:
         run = Run(config, Path(workdir or scratch))
-        before = run.validation(run.first_weights)[0]["psnr"]
+        before = run.validation(run.first_model, run.first_weights)[0]["psnr"]
         result = Finetuned(before, run.finish()["psnr"], level)
-        best = load_weights(run.folder / WEIGHTS_NAME)[1] if result.improved else run.first_weights
-    save_weights(output, run.model, best, notes={"finetuned": dataclasses.asdict(result), "kept_new": result.improved})
+        best = load_weights(run.folder / WEIGHTS_NAME) if result.improved else (run.first_model, run.first_weights)
+    save_weights(output, *best, notes={"finetuned": dataclasses.asdict(result), "kept_new": result.improved})
     return result

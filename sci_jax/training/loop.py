@@ -19,7 +19,7 @@ from sci_jax.data.corpus import load_corpus
 from sci_jax.errors import InputError, warn
 from sci_jax.io.atomic import PathLike
 from sci_jax.io.weights import save_weights
-from sci_jax.models import Runtime
+from sci_jax.models import Runtime, build_model
 from sci_jax.training import workdir as files
 from sci_jax.training.checkpoints import Checkpoints, Position
 from sci_jax.training.cluster import is_leader, largest_of_all, wait_for_all
@@ -76,11 +76,18 @@ class Run:
     def __init__(self, config: ConfigDict, folder: Path) -> None:
         check_config(config)
         self.config, self.folder = config, folder
-        self.model, self.first_weights = first_weights(config, training_runtime(config))
+        self.mesh = Mesh(np.array(jax.devices()), ("batch",), axis_types=(AxisType.Auto,))
+        self.everywhere = NamedSharding(self.mesh, PartitionSpec())
+        self.checkpoints = Checkpoints(folder / "checkpoints", self.everywhere)
+        self.first_model, self.first_weights = first_weights(config, training_runtime(config))
+        self.resolved = config.to_dict() | {"model": self.first_model.settings()}
+        if self.checkpoints.exist():
+            self.resolved["model"] = files.model_to_resume(folder, self.resolved)
+        else:
+            files.check_unused(folder)
+        self.model = build_model(self.resolved["model"], self.first_model.runtime)
         self.stages = [config.stages[name] for name in config.schedule]
         self._check_model_fits()
-        self.resolved = config.to_dict() | {"model": self.model.settings()}
-        files.check_same_run(folder, self.resolved)
 
         data, masks = config.data, fixed_masks(config)
         if not data.source and is_leader():
@@ -98,11 +105,8 @@ class Run:
             seed=config.seed,
         )
         self.resolved["held_out_clips"] = corpus.held_out_names
-        self.mesh = Mesh(np.array(jax.devices()), ("batch",), axis_types=(AxisType.Auto,))
-        self.everywhere = NamedSharding(self.mesh, PartitionSpec())
         self.feed = Feed(config, corpus, masks, self.mesh)
-        self.validation = Validation(config, self.model, corpus, masks)
-        self.checkpoints = Checkpoints(folder / "checkpoints", self.everywhere)
+        self.validation = Validation(config, corpus, masks)
         self.journal: files.Journal | None = None
 
     def _check_model_fits(self) -> None:
@@ -115,7 +119,10 @@ class Run:
             self._state_shapes(stage)
 
     def _state_shapes(self, stage: ConfigDict) -> State:
-        return jax.eval_shape(lambda weights: initial_state(weights, stage), self.first_weights)
+        like = self.first_weights
+        if self.model != self.first_model:  # the run began from an earlier release's shipped weights
+            like = {name: np.empty(shape, np.float32) for name, shape in self.model.weight_shapes().items()}
+        return jax.eval_shape(lambda weights: initial_state(weights, stage), like)
 
     def finish(self) -> dict[str, float]:
         with contextlib.ExitStack() as held:
@@ -200,7 +207,7 @@ class Run:
     def _evaluate(self, position: Position, state: State) -> dict[str, float]:
         """Score the held-out crops, and write the weights as they stand."""
         name, weights = self.config.schedule[position.stage], jax.device_get(state.weights)
-        scores, picture = self.validation(weights, self.stages[position.stage].method)
+        scores, picture = self.validation(self.model, weights, self.stages[position.stage].method)
         if self.journal:
             notes = {"stage": name, "step": position.step, "seed": self.config.seed}
             save_weights(self.folder / files.WEIGHTS_NAME, self.model, weights, self.config.weights_dtype, notes)

@@ -26,22 +26,28 @@ def _state_layout(config: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps({"model": config["model"], "list of stages": stages}))
 
 
-def check_same_run(folder: Path, config: Mapping[str, Any]) -> None:
-    """Refuse a folder whose checkpoints or weights belong to something else."""
+def check_unused(folder: Path) -> None:
+    if (folder / WEIGHTS_NAME).exists():
+        raise InputError(f"{folder}: holds weights but no checkpoint to resume; use a new work directory")
+
+
+def model_to_resume(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the model in the folder's checkpoints. Refuses checkpoints that belong to another run."""
     record = folder / CONFIG_NAME
-    if not any(folder.glob("checkpoints/stage-*")):
-        if (folder / WEIGHTS_NAME).exists():
-            raise InputError(f"{folder}: holds weights but no checkpoint to resume; use a new work directory")
-        return
     try:
-        before = _state_layout(json.loads(record.read_text(encoding="utf-8")))
+        recorded = json.loads(record.read_text(encoding="utf-8"))
+        before, now = _state_layout(recorded), _state_layout(config)
+        same_start = all(recorded[field] == config[field] for field in ("init_from", "extra_phases"))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{record}: missing or damaged, so the checkpoints beside it are of an unknown run") from error
-    for part, now in _state_layout(config).items():
-        if before[part] != now:
+    if same_start and config["init_from"] == "shipped":
+        del now["model"]  # a later release may ship another size
+    for part in now:
+        if before[part] != now[part]:
             raise InputError(
-                f"{folder}: was made with another {part}, {before[part]}, not {now}; use a new work directory"
+                f"{folder}: was made with another {part}, {before[part]}, not {now[part]}; use a new work directory"
             )
+    return before["model"]
 
 
 @contextlib.contextmanager
