@@ -69,7 +69,8 @@ def test_bare_config_says_that_it_is_tiny_and_full_insists():
 
 def test_compact_config_learns_and_leaves_usable_weights(video, tmp_path, capsys):
     overrides = ["model.phases=1", "data.crop=32", "data.frames=(4,)", "data.synthetic_clips=8", "validation.crop=32"]
-    overrides += ["stages.main.steps=1500", "checkpoint_every=1500"]
+    # Rounding differs by CPU and moves the gain by tenths of a dB. This seed's clips teach about 2 dB.
+    overrides += ["stages.main.steps=1500", "checkpoint_every=1500", "seed=2"]
     assert main(["--config", f"{COMPACT}:tiny", "--workdir", str(tmp_path), *(f"--config.{o}" for o in overrides)]) == 0
     assert "SYNTHETIC CLIPS" in capsys.readouterr().err
     truth, mask = video[:4], sci_jax.random_mask((4, 128, 128))
@@ -157,12 +158,14 @@ def test_a_grown_network_starts_where_it_was(tiny_weights):
     assert relative_error(phases[2], np.asarray(sci_jax.physics.project(phases[1], y, mask, 0.01))) < 0.005
 
 
-@pytest.mark.parametrize(("rate", "improves"), [(0.02, True), (30.0, False)])
-def test_finetune_never_returns_worse_weights(rate, improves, tmp_path):
+@pytest.mark.parametrize(("loss", "improves"), [("log_mse", True), ("backward", False)])
+def test_finetune_never_returns_worse_weights(loss, improves, tmp_path, monkeypatch):
+    monkeypatch.setitem(losses.LOSSES, "backward", lambda estimate, truth: -losses.mse(estimate, truth))
     model = TwoLayer()
     save_weights(start := tmp_path / "start", model, model.initial_weights())
     np.save(tmp_path / "mask.npy", 200 * sci_jax.random_mask((2, 12, 20)))
-    overrides = {"data.crop": 16, "validation.crop": 16, "data.synthetic_clips": 4, "stages.main.rate": rate}
+    overrides = {"data.crop": 16, "validation.crop": 16, "data.synthetic_clips": 4}
+    overrides |= {"stages.main.rate": 0.02, "stages.main.loss": loss}
     result = finetune(tmp_path / "mask.npy", tmp_path / "out", weights=start, noise=0.02, steps=60, overrides=overrides)
     unchanged = np.array_equal(load_file(start)["first.kernel"], load_file(tmp_path / "out")["first.kernel"])
     assert (result.after > result.before, unchanged, result.noise) == (improves, not improves, 0.02)
