@@ -54,10 +54,10 @@ def main(arguments: argparse.Namespace) -> None:
 
     mask, rng = physics.random_mask((FRAMES, SIDE, SIDE)), np.random.default_rng(0)
     recordings = [np.split(video, 2) for video in held_out_videos(arguments.clips, 2 * FRAMES)]
+    unadapted = [[np.asarray(recover(start, video, mask)) for video in snapshots] for snapshots in recordings]
     for teach in (hidden_pixels, own_result):
         gains, seconds = [], []
-        for snapshots in recordings:
-            first = [np.asarray(recover(start, video, mask)) for video in snapshots]
+        for snapshots, first in zip(recordings, unadapted, strict=True):
             weights, state, began = start, optimizer.init(start), time.perf_counter()
             for number in range(arguments.steps):
                 crop = np.s_[:, *(slice(at, at + CROP) for at in rng.integers(SIDE - CROP + 1, size=2))]

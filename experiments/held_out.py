@@ -31,10 +31,8 @@ Row = tuple[str, dict[str, float]]
 
 def held_out_videos(clips: str, frames: int, side: int = SIDE) -> list[np.ndarray]:
     """One crop of each held-out clip that is large enough."""
-    sampler, rng = (
-        CropSampler(load_corpus(clips, side=side, frames=frames).held_out, side, frames),
-        np.random.default_rng(1),
-    )
+    sampler = CropSampler(load_corpus(clips, side=side, frames=frames).held_out, side, frames)
+    rng = np.random.default_rng(1)
     return [sampler.draw(rng, clip) / np.float32(255) for clip in range(len(sampler.clips))]
 
 

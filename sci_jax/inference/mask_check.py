@@ -146,7 +146,8 @@ def _local_agreement(seen: np.ndarray, code: np.ndarray) -> float:
 
 def _judge_by_motion(pattern: np.ndarray, mask: np.ndarray) -> Verdict:
     """With equal exposure everywhere, only motion shows the mask: pixels open early differ from those open late."""
-    seen = np.sign(_centre(pattern, 256)) * np.sqrt(np.abs(_centre(pattern, 256)))
+    middle = _centre(pattern, 256)
+    seen = np.sign(middle) * np.sqrt(np.abs(middle))
     early_or_late = np.tensordot(np.linspace(-1, 1, len(mask), dtype=np.float32), mask, 1)
     candidates = [Alignment(symmetry) for symmetry in _spatial_symmetries(pattern.shape)]
     candidates += [Alignment(shift=(down, right)) for down in MOTION_SHIFTS for right in MOTION_SHIFTS if down or right]
