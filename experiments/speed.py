@@ -99,7 +99,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--clips", default="")
-    parser.add_argument("--phases", type=int, default=6, help="for reference")
+    parser.add_argument("--phases", type=int, default=8, help="for reference")
     parser.add_argument("--channels", type=int, default=64, help="for reference")
     parsed = parser.parse_args()
     studies[parsed.study](parsed)
