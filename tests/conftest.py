@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,9 @@ def cli(capsys):
 
     def run(*arguments):
         try:
-            status = main([str(argument) for argument in arguments])
+            # Python hides these from a user; pytest would put a library's among the command's messages.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                status = main([str(argument) for argument in arguments])
         except SystemExit as stop:
             status = stop.code
         return status, *capsys.readouterr()
