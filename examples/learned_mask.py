@@ -17,12 +17,12 @@ from jaxtyping import Array
 from tqdm import trange
 
 from sci_jax import physics
+from sci_jax.atomic import atomic_path
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sampler import CropSampler
 from sci_jax.evaluation.metrics import psnr
-from sci_jax.io.atomic import atomic_path
-from sci_jax.io.weights import load_weights, save_weights
 from sci_jax.models import Runtime, Weights
+from sci_jax.models.weights import load_weights, save_weights
 from sci_jax.training.losses import log_mse
 from sci_jax.training.optimizers import muon
 

@@ -15,8 +15,8 @@ from experiments.held_out import SIDE, held_out_videos
 from sci_jax import physics
 from sci_jax.evaluation.metrics import psnr
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.io.weights import load_weights
 from sci_jax.models import Runtime, Weights
+from sci_jax.models.weights import load_weights
 from sci_jax.training.optimizers import muon
 
 FRAMES, CROP, HIDDEN_SHARE = 8, 64, 0.05

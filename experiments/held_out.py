@@ -14,13 +14,13 @@ import numpy as np
 
 import sci_jax
 from sci_jax import physics
+from sci_jax.calibration import normalized_mask
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sampler import CropSampler
 from sci_jax.data.sources import find_clips
 from sci_jax.evaluation import metrics
 from sci_jax.evaluation.protocol import mean_scores, score_scene
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.inference.calibration import normalized_mask
 from sci_jax.io.capture import read_mask
 from sci_jax.io.pictures import crop_to
 from sci_jax.io.scenes import Scene

@@ -16,12 +16,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 import sci_jax
+from sci_jax.atomic import write_json
 from sci_jax.cli.reporting import run_command
 from sci_jax.data import synthetic
 from sci_jax.evaluation.figures import save_page
 from sci_jax.evaluation.protocol import find_scenes, score_scene
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.io.atomic import write_json
 from sci_jax.io.scenes import Scene, read_scene
 from sci_jax.main import load_config
 from sci_jax.training import train_and_evaluate

@@ -21,9 +21,9 @@ from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sampler import MixedSampler
 from sci_jax.evaluation.timing import median_seconds
 from sci_jax.inference.compiled import CompiledModel, Job
-from sci_jax.io.convert import convert
 from sci_jax.main import load_config
 from sci_jax.models import Runtime, build_model
+from sci_jax.models.convert import convert
 from sci_jax.training.loop import training_runtime
 from sci_jax.training.step import Batch, initial_state, make_step
 

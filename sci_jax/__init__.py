@@ -1,9 +1,11 @@
 """Video snapshot compressive imaging in JAX."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from sci_jax.errors import CaptureWarning, InputError
+from sci_jax.moved import MovedModules
 
 if TYPE_CHECKING:
     from sci_jax.inference import Reconstruction, Reconstructor, reconstruct
@@ -23,6 +25,8 @@ __all__ = [
     "shifting_mask",
     "simulate",
 ]
+
+sys.meta_path.append(MovedModules())
 
 # Imported on first use, so that `sci-jax --help` does not wait for JAX.
 _HOMES = {

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, settings
 from sci_jax.cli import main
 from sci_jax.data.synthetic import demo_video
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.io.weights import save_weights
 from sci_jax.models import CompactNetwork
+from sci_jax.models.weights import save_weights
 from tests.helpers import ROOT, random_weights
 
 settings.register_profile(

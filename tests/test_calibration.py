@@ -4,8 +4,8 @@ from scipy.ndimage import gaussian_filter
 
 import sci_jax
 from sci_jax import CaptureWarning, physics, simulate
+from sci_jax.calibration import Camera
 from sci_jax.inference import Options
-from sci_jax.inference.calibration import Camera
 from tests.helpers import in_colour, psnr
 
 pytestmark = pytest.mark.filterwarnings("error::sci_jax.CaptureWarning")

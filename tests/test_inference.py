@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from sci_jax import InputError, Reconstructor, physics, reconstruct, simulate
 from sci_jax.data.synthetic import demo_video
-from sci_jax.inference.compiled import Answer, Job
 from sci_jax.inference.ensemble import average, symmetries
 from sci_jax.inference.tiling import Tiling
-from sci_jax.io.weights import load_weights
+from sci_jax.jobs import Answer, Job
+from sci_jax.models.weights import load_weights
 from sci_jax.physics.bayer import PATTERNS
 from tests.helpers import in_colour, psnr, run_python
 

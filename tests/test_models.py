@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 
 from experiments import compact_reference
 from sci_jax.inference.compiled import infer
-from sci_jax.io.convert import convert
 from sci_jax.models import CompactNetwork, CTMBlock, PaperNetwork, Runtime, attention, cpu_kernels
+from sci_jax.models.convert import convert
 from sci_jax.models.gap_tv import denoise_tv
 from sci_jax.models.grouping import Grouping
 from tests.helpers import DATA, random_snapshot, random_weights, relative_error

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from sci_jax import CaptureWarning, InputError
-from sci_jax.io.weights import save_weights
+from sci_jax.models.weights import save_weights
 from sci_jax.training import checkpoints, train_and_evaluate
 from sci_jax.training.feed import Feed
 from tests.helpers import DATA, finish, run_python, start_python
@@ -136,7 +136,7 @@ def test_a_run_from_shipped_weights_resumes_when_another_size_is_shipped(tmp_pat
     def ship(width):
         save_weights(tmp_path / "shipped", TwoLayer(width), TwoLayer(width).initial_weights())
 
-    monkeypatch.setattr("sci_jax.io.weights.SHIPPED", tmp_path / "shipped")
+    monkeypatch.setattr("sci_jax.models.weights.SHIPPED", tmp_path / "shipped")
     (config := get_config()).init_from = "shipped"
     ship(4)
     train_and_evaluate(config, tmp_path / "whole")

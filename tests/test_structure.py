@@ -4,7 +4,7 @@ import pytest
 
 from tests.helpers import ROOT, run_python
 
-ORDER = ["physics", "models", "io", "inference", "data", "evaluation", "training", "cli"]
+ORDER = ["physics", "models", "io", "calibration", "inference", "data", "evaluation", "training", "cli"]
 
 
 @pytest.mark.parametrize("package", ORDER[:-1])

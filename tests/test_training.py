@@ -8,9 +8,9 @@ from safetensors.numpy import load_file
 
 import sci_jax
 from sci_jax import CaptureWarning
-from sci_jax.io.weights import load_weights, save_weights
 from sci_jax.main import load_config, main
 from sci_jax.models import CompactNetwork, Estimate, PaperNetwork, Runtime
+from sci_jax.models.weights import load_weights, save_weights
 from sci_jax.training import losses, optimizers, train_and_evaluate
 from sci_jax.training.finetune import finetune
 from sci_jax.training.loop import Run

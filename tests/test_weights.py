@@ -8,8 +8,8 @@ from safetensors.numpy import load_file, save_file
 
 import sci_jax
 from experiments import compact_reference
-from sci_jax.io.weights import SHIPPED, load_weights, save_weights
 from sci_jax.models import PaperNetwork
+from sci_jax.models.weights import SHIPPED, load_weights, save_weights
 from tests.helpers import DATA, random_snapshot, random_weights
 
 

@@ -9,8 +9,8 @@ import tifffile
 from PIL import Image, ImageSequence
 
 from sci_jax import InputError
+from sci_jax.atomic import atomic_path
 from sci_jax.io import writers
-from sci_jax.io.atomic import atomic_path
 from tests.helpers import in_colour
 
 

@@ -10,7 +10,7 @@ from sci_jax.errors import InputError
 from sci_jax.inference import Options
 from sci_jax.io.capture import Capture, read_capture
 from sci_jax.io.contents import split_spec
-from sci_jax.io.weights import SHIPPED
+from sci_jax.models.weights import SHIPPED
 
 _FILE_ARGUMENTS = ("input", "mask", "weights", "plugin", "dark", "bad_pixels", "clips")
 

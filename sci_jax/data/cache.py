@@ -11,7 +11,7 @@ import numpy as np
 import platformdirs
 from jaxtyping import UInt8
 
-from sci_jax.io.atomic import atomic_path, check_output
+from sci_jax.atomic import atomic_path, check_output
 
 Volume = UInt8[np.ndarray, "time height width"]
 Labelled = tuple[dict, Volume]

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
+from sci_jax.atomic import PathLike, atomic_path
 from sci_jax.errors import InputError
-from sci_jax.io.atomic import PathLike, atomic_path
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 COLUMNS, CAPTION_HEIGHT, GAP = 4, 24, 4

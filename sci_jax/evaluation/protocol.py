@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sci_jax import physics
+from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError, about
 from sci_jax.evaluation import metrics
 from sci_jax.inference import Reconstructor
-from sci_jax.io.atomic import PathLike
 from sci_jax.io.scenes import Scene, read_scene
 
 SCENE_SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from sci_jax import physics
+from sci_jax.atomic import PathLike
 from sci_jax.inference.compiled import CompiledModel, Job, infer, load_model
 from sci_jax.inference.tiling import Tiling
-from sci_jax.io.atomic import PathLike
 from sci_jax.models import GapTV, Model, PaperNetwork, Runtime, Weights
 
 Shape = tuple[int, int, int]

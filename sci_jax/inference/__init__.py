@@ -1,4 +1,4 @@
-"""From snapshots to video: calibration, tiling, ensembles and the compiled path."""
+"""From jobs to video: the chain of stages, the compiled path and export."""
 
 from sci_jax.inference.compiled import enable_compilation_cache
 from sci_jax.inference.options import Options

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,27 +15,17 @@ import platformdirs
 import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError
-from sci_jax.io.atomic import PathLike
-from sci_jax.io.weights import SHIPPED, load_weights
+from sci_jax.jobs import Answer, Job
 from sci_jax.models import GapTV, Model, Runtime, Weights
 from sci_jax.models.base import Frames, NoiseLevels, Snapshots
+from sci_jax.models.weights import SHIPPED, load_weights
 
 CACHE_BYTES = 2**30
 CPU_TILE_VOXELS = 2**21  # larger tiles run no faster on a CPU, and several small ones fill more cores
 ACCELERATOR_BATCH_VOXELS = 2**22
 MAX_CPU_WORKERS = 4
-
-
-class Job(NamedTuple):
-    y: np.ndarray
-    mask: np.ndarray
-    noise: float
-
-
-class Answer(NamedTuple):
-    frames: np.ndarray
-    variance: np.ndarray | None
 
 
 def enable_compilation_cache() -> None:
@@ -110,7 +100,7 @@ class CompiledModel:
         return max(most, 1) * len(self.devices)
 
     def _run(self, program: Any, jobs: list[Job], size: int) -> list[Answer]:
-        columns = zip(*jobs, *jobs[-1:] * (size - len(jobs)), strict=True)
+        columns = zip(*(job[:3] for job in jobs + jobs[-1:] * (size - len(jobs))), strict=True)
         inputs = jax.device_put([np.array(column, np.float32) for column in columns], self._split)
         frames, variance = jax.device_get(program(self.weights, *inputs))
         return [Answer(frames[i], None if variance is None else variance[i]) for i in range(len(jobs))]

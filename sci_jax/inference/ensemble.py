@@ -1,31 +1,33 @@
-"""Symmetries of a snapshot, and the mean of the reconstructions made under them."""
+"""The mean of reconstructions made under flips, transposes and time reversal."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sci_jax.inference.compiled import Answer
+from sci_jax.inference.stage import Answers, Split, Stage, shared_out, split_and_join
+from sci_jax.jobs import Answer, Job
+from sci_jax.physics.symmetry import Symmetry
 
 
-class Symmetry(NamedTuple):
-    """Flips, then a transpose, of the last axes of an array."""
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """Answers each job under `size` symmetries."""
 
-    transpose: bool = False
-    flip_rows: bool = False
-    flip_columns: bool = False
-    reverse_time: bool = False
+    inner: Stage
+    size: int
 
-    def _flip(self, array: np.ndarray) -> np.ndarray:
-        flips = {-3: self.reverse_time and array.ndim > 2, -2: self.flip_rows, -1: self.flip_columns}
-        return np.flip(array, tuple(axis for axis, flipped in flips.items() if flipped))
+    def __call__(self, jobs: Iterable[Job]) -> Answers:
+        return split_and_join(self.inner, jobs, self._views)
 
-    def apply(self, array: np.ndarray) -> np.ndarray:
-        return self._flip(array).swapaxes(-1, -2) if self.transpose else self._flip(array)
+    def _views(self, job: Job) -> Split[Answer]:
+        views = symmetries(self.size)
 
-    def undo(self, array: np.ndarray) -> np.ndarray:
-        return self._flip(array.swapaxes(-1, -2) if self.transpose else array)
+        def join(answers: Iterator[Answer]) -> Answer:
+            return average(answer.map(view.undo) for view, answer in zip(views, answers, strict=True))
+
+        return shared_out([job.map(view.apply) for view in views]), join
 
 
 def symmetries(count: int) -> list[Symmetry]:

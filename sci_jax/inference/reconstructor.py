@@ -1,29 +1,29 @@
-"""The way through: calibrate, cut into jobs, run the model, join."""
+"""The way through: calibrate, solve by a chain of stages, and return to the camera's scale."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
+from sci_jax.calibration import Calibration, Camera, Snapshots
 from sci_jax.errors import InputError, warn
-from sci_jax.inference.calibration import Calibration, Camera, Snapshots
-from sci_jax.inference.colour import LumaPass
-from sci_jax.inference.compiled import Answer, Job, compiled_model
-from sci_jax.inference.ensemble import Symmetry, average, symmetries
+from sci_jax.inference.colour import Colour
+from sci_jax.inference.compiled import compiled_model
+from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.options import Options
-from sci_jax.inference.tiling import Tiling
+from sci_jax.inference.stage import Counted, Stage, with_answers
+from sci_jax.inference.tiling import Tiled, Tiling
+from sci_jax.jobs import Answer, Job
 from sci_jax.physics import checked_mask
 
 LARGE_RESIDUAL = 0.15
 
-Tag = TypeVar("Tag")
 Progress = Callable[[float], object]  # takes a share of one snapshot
 
 
@@ -70,14 +70,15 @@ class Reconstructor:
                 "expected y as ([n,] h, w[, 3]) and the mask as (t, h, w)"
             )
         camera, warned = Camera(snapshots, mask, self.options), False
+        jobs = map(camera.job, range(len(snapshots)))
         layout = "reconstructing {percentage:3.0f}%|{bar}| {remaining} left"
         hidden = None if self.progress else True  # None shows the bar on a terminal only
         with (
             tqdm(total=len(snapshots) + 1e-6, bar_format=layout, leave=False, delay=1, disable=hidden) as bar,
-            contextlib.closing(self._recover(camera, bar.update)) as recovered,
+            contextlib.closing(with_answers(self._chain(bar.update), jobs)) as answered,
         ):
-            for number, (jobs, planes) in enumerate(recovered, 1):
-                result = _result(camera, jobs, planes)
+            for number, (job, planes) in enumerate(answered, 1):
+                result = _result(camera, job, planes)
                 if not warned and result.residual > LARGE_RESIDUAL:
                     warned = True
                     warn(
@@ -86,58 +87,26 @@ class Reconstructor:
                     )
                 yield result
 
-    def _recover(self, camera: Camera, advance: Progress) -> Generator[tuple[list[Job], list[Answer]], None, None]:
-        """Each snapshot's jobs and answers, one of each for a plane. GAP-TV stays the field's plane-wise baseline."""
-        snapshots = map(camera.jobs, range(len(camera.snapshots)))
-        if not (pattern := self.options.bayer) or self.options.method == "gap-tv":
-            yield from self._solve(((jobs, jobs) for jobs in snapshots), advance)
-            return
-        first = self._solve(((jobs, jobs) for jobs in snapshots), lambda share: advance(share / 2))
-        passes = ((jobs, LumaPass(pattern, jobs, planes)) for jobs, planes in first)
-        second = self._solve((((jobs, luma), [luma.job]) for jobs, luma in passes), lambda share: advance(share / 2))
-        for (jobs, luma), (answer,) in second:
-            yield jobs, luma.planes(answer)
-
-    def _solve(self, groups: Iterable[tuple[Tag, list[Job]]], advance: Progress) -> Iterator[tuple[Tag, list[Answer]]]:
-        """Answer groups of jobs of any size, through the ensemble and tiles. Each group's tag passes through."""
-        multiple, budget = self.compiled.model.size_multiple, self.compiled.voxel_budget()
-        tiling = functools.cache(lambda shape: Tiling(shape, multiple, budget, self.options.tile))
-        views, waiting = symmetries(self.options.ensemble), collections.deque[tuple[Tag, int, list[Tiling]]]()
-
-        def tiles() -> Iterator[Job]:
-            for tag, jobs in groups:
-                tilings = [tiling(view.apply(jobs[0].mask).shape) for view in views]
-                waiting.append((tag, len(jobs), tilings))
-                for (y, mask, noise), (view, cutter) in itertools.product(jobs, zip(views, tilings, strict=True)):
-                    yield from cutter.cut(Job(view.apply(y), view.apply(mask), noise))
-
-        def counted(answers: Iterator[Answer], count: int) -> Iterator[Answer]:
-            for answer in answers:
-                advance(1 / count)
-                yield answer
-
-        with contextlib.closing(self.compiled.map(tiles())) as running:
-            for head in running:
-                tag, planes, tilings = waiting.popleft()
-                answers = counted(itertools.chain([head], running), planes * sum(len(t.tiles) for t in tilings))
-                yield tag, [average(map(_member, views, tilings, itertools.repeat(answers))) for _ in range(planes)]
+    def _chain(self, advance: Progress) -> Stage:
+        """The whole method."""
+        options, model = self.options, self.compiled.model
+        tiles = functools.partial(
+            Tiling, multiple=model.size_multiple, voxel_budget=self.compiled.voxel_budget(), tile=options.tile
+        )
+        network = Ensemble(Tiled(Counted(self.compiled.map, advance), tiles), options.ensemble)
+        return Colour(network, options.bayer if model.takes_luma_pass else None)
 
 
-def _member(symmetry: Symmetry, tiles: Tiling, answers: Iterator[Answer]) -> Answer:
-    frames, variance = tiles.join(answers)
-    return Answer(symmetry.undo(frames), None if variance is None else symmetry.undo(variance))
-
-
-def _result(camera: Camera, jobs: list[Job], planes: list[Answer]) -> Reconstruction:
-    left = [job.y - np.einsum("thw,thw->hw", job.mask, plane.frames) for job, plane in zip(jobs, planes, strict=True)]
+def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
+    left = job.y - np.einsum("pthw,pthw->phw", job.mask, planes.frames)
     # The floor keeps a black snapshot from having a large relative residual.
-    power = max(float(np.mean(np.square([job.y for job in jobs]))), 1e-3)
+    power = max(float(np.mean(np.square(job.y))), 1e-3)
     residual = float(np.sqrt(np.mean(np.square(left)) / power))
     if not np.isfinite(residual):
         raise InputError("the result is not finite; the weights do not suit this measurement")
-    frames = camera.output_scale * camera.sensor.frames([plane.frames for plane in planes])
-    variances = [plane.variance for plane in planes if plane.variance is not None]
-    deviation = camera.output_scale * np.sqrt(camera.sensor.variance(variances)) if variances else None
+    frames, deviation = camera.output_scale * camera.sensor.frames(planes.frames), None
+    if planes.variance is not None:
+        deviation = camera.output_scale * np.sqrt(camera.sensor.variance(planes.variance))
     return Reconstruction(frames, deviation, residual, camera.calibration)
 
 

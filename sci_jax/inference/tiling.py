@@ -1,12 +1,16 @@
 """Padding to a model's size, and overlapped tiles for frames that are too large for it."""
 
+import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from sci_jax.inference.compiled import Answer, Job
+from sci_jax.inference.stage import Answers, Split, Stage, shared_out, split_and_join
+from sci_jax.jobs import Answer, Job
 
 OVERLAP = 32
 SMALLEST_AUTOMATIC_TILE = 128
@@ -41,7 +45,7 @@ class Tiling:
     """How snapshots of one shape are cut into jobs, and the answers joined."""
 
     def __init__(self, shape: tuple[int, ...], multiple: int, voxel_budget: int, tile: int | None = None) -> None:
-        frames, *self.size = shape
+        frames, self.size = math.prod(shape[:-2]), list(shape[-2:])
         self.padded = [_round_up(side, multiple) for side in self.size]
         if tile is None:
             fits = frames * math.prod(self.padded) <= voxel_budget
@@ -55,20 +59,39 @@ class Tiling:
         extra = [(0, padded - side) for padded, side in zip(self.padded, self.size, strict=True)]
         return array if self.padded == self.size else np.pad(array, [(0, 0)] * (array.ndim - 2) + extra, "symmetric")
 
-    def cut(self, job: Job) -> Iterator[Job]:
-        y, mask = self._pad(job.y), self._pad(job.mask)
-        return (Job(y[rows, columns], mask[:, rows, columns], job.noise) for rows, columns in self.tiles)
+    def cut(self, job: Job) -> list[Job]:
+        padded = job.map(self._pad)
+        return shared_out([padded.map(operator.itemgetter((..., *tile))) for tile in self.tiles])
 
     def join(self, answers: Iterator[Answer]) -> Answer:
         """Takes one answer for each tile."""
-        if len(self.tiles) == 1:
-            joined = [part for part in next(answers) if part is not None]
-        else:
-            joined = []
-            for (rows, columns), weights in zip(self.tiles, self.weights, strict=True):
-                parts = [part for part in next(answers) if part is not None]
-                joined = joined or [np.zeros((len(part), *self.padded), np.float32) for part in parts]
-                for whole, part in zip(joined, parts, strict=True):
-                    whole[:, rows, columns] += np.outer(*weights) * part
-        frames, *variance = (whole[:, : self.size[0], : self.size[1]] for whole in joined)
-        return Answer(frames, variance[0] if variance else None)
+        padded = next(answers) if len(self.tiles) == 1 else self._blend(answers)
+        return padded.map(lambda array: array[..., : self.size[0], : self.size[1]])
+
+    def _blend(self, answers: Iterator[Answer]) -> Answer:
+        total = None
+        for (rows, columns), weights in zip(self.tiles, self.weights, strict=True):
+            answer = next(answers)
+            total = total or answer.map(lambda part: np.zeros((*part.shape[:-2], *self.padded), np.float32))
+            for whole, part in zip(total, answer, strict=True):
+                if whole is not None:
+                    whole[..., rows, columns] += np.outer(*weights) * part
+        assert total is not None
+        return total
+
+
+@dataclasses.dataclass(frozen=True)
+class Tiled:
+    """Answers each job in the tiles that `plan` gives for the shape of its mask."""
+
+    inner: Stage
+    plan: Callable[[tuple[int, ...]], Tiling]
+
+    def __call__(self, jobs: Iterable[Job]) -> Answers:
+        plan = functools.cache(self.plan)
+
+        def tiles(job: Job) -> Split[Answer]:
+            tiling = plan(job.mask.shape)
+            return tiling.cut(job), tiling.join
+
+        return split_and_join(self.inner, jobs, tiles)

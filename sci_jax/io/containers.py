@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sci_jax.errors import InputError
-from sci_jax.io.signatures import check_readable
 from sci_jax.io.variable import Variable, decoding, in_memory, read_whole
+from sci_jax.signatures import check_readable
 
 _HDF5_START = b"\x89HDF\r\n\x1a\n"
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

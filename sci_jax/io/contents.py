@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
+from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError
-from sci_jax.io.atomic import PathLike
 from sci_jax.io.containers import open_variables
 from sci_jax.io.variable import Variable
 

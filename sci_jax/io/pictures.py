@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from sci_jax.errors import InputError, warn
-from sci_jax.io.signatures import check_readable
 from sci_jax.limits import MAX_SIDE
+from sci_jax.signatures import check_readable
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".tif", ".tiff")
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".gif")

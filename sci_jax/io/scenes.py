@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 from sci_jax import physics
+from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError, about, warn
 from sci_jax.io import layout
-from sci_jax.io.atomic import PathLike
 from sci_jax.io.capture import find_bayer_pattern, find_mask, load_mask
 from sci_jax.io.contents import Contents
 from sci_jax.io.layout import Stack

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sci_jax.atomic import PathLike, atomic_path, check_output, write_errors
 from sci_jax.errors import InputError
-from sci_jax.io.atomic import PathLike, atomic_path, check_output, write_errors
 
 ARRAY_SUFFIXES = (".npz", ".mat")  # these hold several arrays; the others hold one video
 MAT_V5_BYTES = 2**28  # SciPy writes version 5 from memory; larger results stream to version 7.3

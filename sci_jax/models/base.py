@@ -48,6 +48,7 @@ class Model(nn.Module):
 
     runtime: Runtime = dataclasses.field(default=Runtime(), kw_only=True)
     registered_name: ClassVar[str]
+    takes_luma_pass: ClassVar[bool] = True  # whether a Bayer mosaic gets a second pass, at full size
 
     def __call__(self, y: Snapshots, mask: Frames, noise: NoiseLevels) -> Estimate:
         """Reconstruct a scene in [0, 1] from y, a mask in [0, 1] and the deviation of y's noise."""

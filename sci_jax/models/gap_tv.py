@@ -36,6 +36,7 @@ class GapTV(Model):
     iterations: int = 40
     weight: float = 0.1
     denoising_steps: int = 4
+    takes_luma_pass = False  # it stays the baseline that the field runs, plane by plane
 
     def __post_init__(self) -> None:
         require_positive(self, "iterations", "denoising_steps")

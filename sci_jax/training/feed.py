@@ -11,10 +11,10 @@ from jax.sharding import Mesh, NamedSharding
 from ml_collections import ConfigDict
 
 from sci_jax import physics
+from sci_jax.calibration import normalized_mask
 from sci_jax.data.corpus import Corpus
 from sci_jax.data.sampler import MixedSampler, mask_crop, with_bayer_plane
 from sci_jax.errors import InputError
-from sci_jax.inference.calibration import normalized_mask
 from sci_jax.io.capture import read_mask
 from sci_jax.training.step import BATCH_SPEC, Batch
 

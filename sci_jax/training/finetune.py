@@ -9,12 +9,12 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from sci_jax.inference.calibration import Camera
+from sci_jax.atomic import PathLike
+from sci_jax.calibration import Camera
 from sci_jax.inference.options import Options
-from sci_jax.io.atomic import PathLike
 from sci_jax.io.capture import read_capture
 from sci_jax.io.contents import Contents, split_spec
-from sci_jax.io.weights import load_weights, save_weights
+from sci_jax.models.weights import load_weights, save_weights
 from sci_jax.training.config import base_config, stage_config
 from sci_jax.training.loop import Run
 from sci_jax.training.workdir import WEIGHTS_NAME

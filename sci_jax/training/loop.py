@@ -15,11 +15,11 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from sci_jax.atomic import PathLike
 from sci_jax.data.corpus import load_corpus
 from sci_jax.errors import InputError, warn
-from sci_jax.io.atomic import PathLike
-from sci_jax.io.weights import save_weights
 from sci_jax.models import Runtime, build_model
+from sci_jax.models.weights import save_weights
 from sci_jax.training import workdir as files
 from sci_jax.training.checkpoints import Checkpoints, Position
 from sci_jax.training.cluster import is_leader, largest_of_all, wait_for_all

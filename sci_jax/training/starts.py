@@ -6,9 +6,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sci_jax.errors import InputError
-from sci_jax.io.weights import load_weights
 from sci_jax.models import CompactNetwork, Model, Runtime, Weights, build_model
 from sci_jax.models.paper import copy_estimator_into_phases
+from sci_jax.models.weights import load_weights
 
 STARTS: dict[str, Callable[[Weights], Weights]] = {"": dict, "copy_estimator": copy_estimator_into_phases}
 

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from tensorboardX import SummaryWriter
 
+from sci_jax.atomic import atomic_path, check_output, write_errors, write_json
 from sci_jax.errors import InputError
-from sci_jax.io.atomic import atomic_path, check_output, write_errors, write_json
 
 WEIGHTS_NAME, CONFIG_NAME, METRICS_NAME = "weights.safetensors", "config.json", "metrics.jsonl"
 

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
+from sci_jax.atomic import check_output, write_json
 from sci_jax.cli.arguments import input_files, load_plugin
 from sci_jax.evaluation.timing import Row, benchmark, describe_machine
-from sci_jax.io.atomic import check_output, write_json
 from sci_jax.limits import check_snapshot_size
 
 

@@ -2,10 +2,10 @@ from argparse import Namespace
 
 import numpy as np
 
+from sci_jax.atomic import check_output
 from sci_jax.cli.arguments import input_files
-from sci_jax.io.atomic import check_output
-from sci_jax.io.convert import convert
-from sci_jax.io.weights import save_weights
+from sci_jax.models.convert import convert
+from sci_jax.models.weights import save_weights
 
 
 def run(arguments: Namespace) -> None:

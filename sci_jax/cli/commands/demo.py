@@ -4,11 +4,11 @@ from pathlib import Path
 from PIL import Image
 
 from sci_jax import physics
+from sci_jax.atomic import atomic_path, check_output
 from sci_jax.data.synthetic import demo_video
 from sci_jax.evaluation import figures, metrics
 from sci_jax.inference import enable_compilation_cache, reconstruct
 from sci_jax.io import writers
-from sci_jax.io.atomic import atomic_path, check_output
 
 FRAMES, SNAPSHOTS = 8, 4
 

@@ -1,9 +1,9 @@
 from argparse import Namespace
 
+from sci_jax.atomic import check_output, write_json
 from sci_jax.cli.arguments import given_options, input_files, load_plugin
 from sci_jax.evaluation.protocol import Scores, find_scenes, mean_scores, score_files
 from sci_jax.inference import Reconstructor, enable_compilation_cache
-from sci_jax.io.atomic import check_output, write_json
 from sci_jax.io.contents import split_spec
 
 COLUMNS = {

@@ -1,9 +1,9 @@
 from argparse import Namespace
 
+from sci_jax.atomic import atomic_path, check_output
 from sci_jax.cli.arguments import given_options, input_files, load_plugin
 from sci_jax.inference import Options
 from sci_jax.inference.export import export
-from sci_jax.io.atomic import atomic_path, check_output
 
 
 def run(arguments: Namespace) -> None:

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
+from sci_jax.atomic import check_output
 from sci_jax.cli.arguments import input_files, load_plugin
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.io.atomic import check_output
 from sci_jax.training.finetune import finetune
 
 

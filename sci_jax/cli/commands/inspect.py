@@ -1,9 +1,9 @@
 from argparse import Namespace
 
+from sci_jax.calibration import Camera
 from sci_jax.cli.arguments import open_capture
 from sci_jax.errors import about
 from sci_jax.inference import Options
-from sci_jax.inference.calibration import Camera
 from sci_jax.io.capture import read_mask
 from sci_jax.io.contents import Contents
 

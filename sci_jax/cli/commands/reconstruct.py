@@ -5,11 +5,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from sci_jax import __version__
+from sci_jax.atomic import check_output
 from sci_jax.cli.arguments import input_files, load_plugin, open_capture
 from sci_jax.errors import InputError, about
 from sci_jax.inference import Reconstructor, enable_compilation_cache
 from sci_jax.io import writers
-from sci_jax.io.atomic import check_output
 
 UNCERTAINTY_WHITE = 0.125  # the deviation that an 8-bit picture shows as white
 

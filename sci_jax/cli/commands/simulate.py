@@ -5,10 +5,10 @@ import numpy as np
 from tqdm import tqdm
 
 from sci_jax import physics
+from sci_jax.atomic import check_output
 from sci_jax.cli.arguments import input_files
 from sci_jax.errors import InputError, about, warn
 from sci_jax.io import writers
-from sci_jax.io.atomic import check_output
 from sci_jax.io.capture import read_mask
 from sci_jax.io.layout import Stack
 from sci_jax.io.pictures import crop_to, to_grey

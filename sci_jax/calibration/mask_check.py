@@ -10,8 +10,8 @@ import itertools
 import numpy as np
 
 from sci_jax import physics
-from sci_jax.inference.ensemble import Symmetry
-from sci_jax.inference.local_fit import box_mean
+from sci_jax.calibration.local_fit import box_mean
+from sci_jax.physics.symmetry import Symmetry
 
 LARGEST_CROP, FEWEST_PIXELS = 512, 32 * 32
 LEAST_CORRELATION, SURE_CORRELATION = 0.1, 0.3

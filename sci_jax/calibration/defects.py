@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sci_jax.inference.local_fit import MaskPlanes, Planes, box_mean
+from sci_jax.calibration.local_fit import MaskPlanes, Planes, box_mean
 
 _AROUND = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]).T
 FEWEST_SATURATED = 24

@@ -8,15 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sci_jax.calibration import defects, estimates
+from sci_jax.calibration.local_fit import LocalModel, Planes
+from sci_jax.calibration.mask_check import Verdict, check_mask
+from sci_jax.calibration.options import CameraOptions
+from sci_jax.calibration.sensor import Sensor
 from sci_jax.errors import InputError, warn
-from sci_jax.inference import defects, estimates
-from sci_jax.inference.colour import Sensor
-from sci_jax.inference.compiled import Job
-from sci_jax.inference.local_fit import LocalModel, Planes
-from sci_jax.inference.mask_check import Verdict, check_mask
-from sci_jax.inference.options import Options
 from sci_jax.io.capture import read_picture
 from sci_jax.io.contents import Contents
+from sci_jax.jobs import Job
 from sci_jax.physics.masks import checked_values
 
 SAMPLE_SNAPSHOTS, SAMPLE_PIXELS = 8, 2**23
@@ -84,7 +84,7 @@ def _is(option: Any, word: str) -> bool:
 class Camera:
     """Calibrated once from a sample of a recording; then it prepares each snapshot."""
 
-    def __init__(self, snapshots: Snapshots, mask: np.ndarray, options: Options) -> None:
+    def __init__(self, snapshots: Snapshots, mask: np.ndarray, options: CameraOptions) -> None:
         self.snapshots, self.options = snapshots, options
         self.sensor = Sensor(mask.shape[1:], options.bayer, len(snapshots.shape) == 4)
         if options.bayer and self.sensor.three_channels:
@@ -184,11 +184,11 @@ class Camera:
                 f"(--sweep {self.calibration.sweep}); --sweep forward turns this off"
             )
 
-    def jobs(self, number: int) -> list[Job]:
-        """Snapshot `number`, as one job for each plane."""
+    def job(self, number: int) -> Job:
+        """Snapshot `number`, with a first axis of planes."""
         raw = self.sensor.planes(self._read(number))
         y = raw - self.dark
         y, mask = defects.repair(y, self.mask, self.exposure, self._stuck(y), self._clipped(raw))
         if self.calibration.sweep == ("reverse-even", "reverse-odd")[number % 2]:
             mask = mask[:, ::-1]
-        return [Job(plane / self.unit, code, self.model_noise) for plane, code in zip(y, mask, strict=True)]
+        return Job(y / self.unit, mask, self.model_noise, number=number)

@@ -9,10 +9,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from sci_jax.atomic import PathLike, atomic_path
 from sci_jax.errors import InputError, about
-from sci_jax.io.atomic import PathLike, atomic_path
-from sci_jax.io.signatures import check_readable
 from sci_jax.models import Model, Runtime, Weights, build_model
+from sci_jax.signatures import check_readable
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from sci_jax.inference.local_fit import Fit, LocalModel, MaskPlanes, Planes, box_mean
+from sci_jax.calibration.local_fit import Fit, LocalModel, MaskPlanes, Planes, box_mean
 from sci_jax.limits import WHITE_LEVELS
 
 FEWEST_WINDOWS = 12

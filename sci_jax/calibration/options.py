@@ -1,0 +1,43 @@
+"""What a user may say about the camera, in place of the estimates."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+from sci_jax.errors import InputError
+from sci_jax.physics.bayer import checked_pattern
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CameraOptions:
+    """docs/commands.md explains each. Gain, noise, dark and saturation are in the measurement's own units."""
+
+    bayer: str | None = None
+    gain: float | str = "auto"
+    noise: float | str = "auto"
+    dark: Any = "auto"  # or a level, an array or a file
+    saturation: float | str = "auto"  # or "none"
+    bad_pixels: Any = "auto"  # or "none", an array or a file
+    sweep: str = "auto"
+    mask_check: str = "warn"
+
+    def __post_init__(self) -> None:
+        self._one_of("sweep", "auto", "forward", "reverse-odd", "reverse-even")
+        self._one_of("mask_check", "warn", "fix", "off")
+        self._level("gain", "auto")
+        self._level("noise", "auto", zero_allowed=True)
+        self._level("saturation", "auto", "none")
+        if self.bayer is not None:
+            object.__setattr__(self, "bayer", checked_pattern(self.bayer))
+
+    def _one_of(self, name: str, *choices: str) -> None:
+        if (value := getattr(self, name)) not in choices:
+            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+    def _level(self, name: str, *words: str, zero_allowed: bool = False) -> None:
+        value = getattr(self, name)
+        is_level = isinstance(value, numbers.Real) and (0 < float(value) < math.inf or (zero_allowed and value == 0))
+        if not is_level and value not in words:
+            number = "zero or more" if zero_allowed else "a positive number"
+            raise InputError(f"{name} must be {' or '.join(words)} or {number}, not {value!r}")

@@ -1,0 +1,50 @@
+"""What calibration hands to inference, and what the stages of inference hand to each other."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+Picture = Float[np.ndarray, "*stack height width"]
+Video = Float[np.ndarray, "*stack time height width"]
+Change = Callable[[np.ndarray], np.ndarray]
+
+
+class Answer(NamedTuple):
+    frames: Video
+    variance: Video | None
+
+    def map(self, change: Change) -> "Answer":
+        return Answer(change(self.frames), None if self.variance is None else change(self.variance))
+
+
+class Job(NamedTuple):
+    """A snapshot, or a stack of them, with the mask and the scene in [0, 1]."""
+
+    y: Picture
+    mask: Video
+    noise: float  # the deviation of y's noise over the whole picture
+    pixel_noise: Picture | None = None  # the same at each pixel, for a refiner
+    first: Answer | None = None  # what a refiner starts from
+    number: int = 0  # the snapshot's place in its recording
+    share: float = 1.0  # how much of a snapshot's work this is, for showing progress
+
+    def map(self, change: Change) -> "Job":
+        """The job with each of its arrays changed alike, as by a crop or a flip."""
+        return self._replace(
+            y=change(self.y),
+            mask=change(self.mask),
+            pixel_noise=None if self.pixel_noise is None else change(self.pixel_noise),
+            first=None if self.first is None else self.first.map(change),
+        )
+
+
+def stack(arrays: list[np.ndarray]) -> np.ndarray:
+    """A new first axis. A single array is not copied, since it may fill much of the memory."""
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+
+
+def stack_answers(answers: list[Answer]) -> Answer:
+    variances = [answer.variance for answer in answers if answer.variance is not None]
+    return Answer(stack([answer.frames for answer in answers]), stack(variances) if variances else None)
