@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from experiments.held_out import SIDE, held_out_videos
+from experiments.videos import SIDE, held_out_videos
 from sci_jax import physics
 from sci_jax.evaluation.metrics import psnr
 from sci_jax.inference import enable_compilation_cache

@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 
 import sci_jax
+from experiments.videos import SIDE, held_out_videos, slow_videos
 from sci_jax import physics
 from sci_jax.calibration import normalized_mask
 from sci_jax.data.corpus import load_corpus
-from sci_jax.data.sampler import CropSampler
 from sci_jax.data.sources import find_clips
 from sci_jax.evaluation import metrics
 from sci_jax.evaluation.protocol import mean_scores, score_scene
@@ -25,15 +25,14 @@ from sci_jax.io.capture import read_mask
 from sci_jax.io.pictures import crop_to
 from sci_jax.io.scenes import Scene
 
-SIDE = 128
+METHODS: dict[str, dict[str, Any]] = {"default": {}, "network": {"refine": 0}, "gap-tv": {"method": "gap-tv"}}
 Row = tuple[str, dict[str, float]]
 
 
-def held_out_videos(clips: str, frames: int, side: int = SIDE) -> list[np.ndarray]:
-    """One crop of each held-out clip that is large enough."""
-    sampler = CropSampler(load_corpus(clips, side=side, frames=frames).held_out, side, frames)
-    rng = np.random.default_rng(1)
-    return [sampler.draw(rng, clip) / np.float32(255) for clip in range(len(sampler.clips))]
+def _with_coverage(scores: list[dict[str, float]]) -> dict[str, float]:
+    covered = [100 * score["coverage"] for score in scores]
+    spread = {"coverage": float(np.mean(covered)), "least": min(covered), "most": max(covered)}
+    return {"psnr": mean_scores(scores)["psnr"]} | spread
 
 
 class Studies:
@@ -50,15 +49,12 @@ class Studies:
         return mean_scores(self.scores(mask, **options))["psnr"]
 
     def cameras(self) -> Iterator[Row]:
-        """Other frame counts, masks and noise, against GAP-TV."""
+        """Other frame counts, masks and noise, against the network alone and GAP-TV."""
         cases = {f"random, {t} frames": (sci_jax.random_mask((t, SIDE, SIDE)), 0.0) for t in (2, 8, 16, 32, 50)}
         cases["random, 8 frames, noise 0.05"] = sci_jax.random_mask((8, SIDE, SIDE)), 0.05
         cases["shifting, 8 frames"] = sci_jax.shifting_mask((8, SIDE, SIDE)), 0.0
         for name, (mask, noise) in (cases | {file: (mask, 0.0) for file, mask in self.masks.items()}).items():
-            yield (
-                name,
-                {"ctm": self.psnr(mask, add_noise=noise), "gap-tv": self.psnr(mask, add_noise=noise, method="gap-tv")},
-            )
+            yield name, {key: self.psnr(mask, add_noise=noise, **options) for key, options in METHODS.items()}
 
     def calibration(self) -> Iterator[Row]:
         """An unknown gain and noise, against the best of a grid of given values, chosen with the truth in hand."""
@@ -66,8 +62,8 @@ class Studies:
             for noise in (0.0, 0.03, 0.1):
                 grid = [(1, k * max(noise, 0.01)) for k in (0, 0.5, 1, 1.5)] + [(0.8, noise), (1.25, noise)]
                 best = max(self._rescaled(mask, noise, gain=37 * g, noise=37 * level, dark=0) for g, level in grid)
-                automatic, classical = self._rescaled(mask, noise), self._rescaled(mask, noise, method="gap-tv")
-                yield f"{file}, noise {noise}", {"automatic": automatic, "best given": best, "gap-tv": classical}
+                automatic = {key: self._rescaled(mask, noise, **options) for key, options in METHODS.items()}
+                yield f"{file}, noise {noise}", automatic | {"best given": best}
 
     def _rescaled(self, mask: np.ndarray, added: float, **options: Any) -> float:
         """PSNR at gain 37, with the result brought back to the truth's brightness, which no method can know."""
@@ -81,9 +77,34 @@ class Studies:
         """Gain and coverage, clean and noisy."""
         for noise, size in ((0.0, 1), (0.0, 2), (0.0, 4), (0.0, 8), (0.05, 1), (0.05, 4)):
             scores = self.scores(sci_jax.random_mask((8, SIDE, SIDE)), ensemble=size, add_noise=noise)
-            covered = [100 * score["coverage"] for score in scores]
-            spread = {"coverage": float(np.mean(covered)), "least": min(covered), "most": max(covered)}
-            yield f"ensemble {size}, noise {noise}", {"psnr": mean_scores(scores)["psnr"]} | spread
+            yield f"ensemble {size}, noise {noise}", _with_coverage(scores)
+
+    def rounds(self) -> Iterator[Row]:
+        """The refiner's rounds, on the clips and on slow layers."""
+        mask, slow = sci_jax.random_mask((8, SIDE, SIDE)), slow_videos(self.clips, 8)
+        for rounds in (0, 2, 5, 10, 20):
+            yield f"{rounds} rounds, clips", _with_coverage(self.scores(mask, refine=rounds))
+            scores = [score_scene(Scene(video, mask), weights=self.weights, refine=rounds) for video in slow]
+            yield f"{rounds} rounds, slow layers", _with_coverage(scores)
+
+    def context(self) -> Iterator[Row]:
+        """What neighbouring snapshots add, in recordings of four, where they continue each other and where not."""
+        mask = sci_jax.random_mask((8, SIDE, SIDE))
+        for kind, videos in (("clips", self.videos(32)), ("slow layers", slow_videos(self.clips, 32))):
+            whole = np.stack(videos).reshape(len(videos), 4, *mask.shape)
+            swept = whole.copy()
+            swept[:, 1::2] = whole[:, 1::2, ::-1]
+            recordings = {
+                "continuous": whole,
+                "a cut": np.concatenate([whole[:, :2], np.roll(whole[:, 2:], 1, 0)], 1),
+                "an uncorrected sweep": swept,
+                "unrelated": np.stack([np.roll(whole[:, n], n, 0) for n in range(4)], 1),
+            }
+            for name, group in recordings.items():
+                scenes = (Scene(np.concatenate(recording), mask) for recording in group)
+                scores = [score_scene(scene, weights=self.weights, sweep="forward") for scene in scenes]
+                gains = [score["context_psnr"] - score["psnr"] for score in scores]
+                yield f"{kind}, {name}", {"gain": float(np.mean(gains)), "least": min(gains), "most": max(gains)}
 
     def phases(self) -> Iterator[Row]:
         for phases in range(1, sci_jax.Reconstructor(weights=self.weights).compiled.model.phases + 1):  # type: ignore[attr-defined]
@@ -105,19 +126,20 @@ class Studies:
             ("three channels", [Scene(v, mask) for v in videos], "psnr"),
         ):
             ours = mean_scores(score_scene(scene, weights=self.weights) for scene in scenes)
+            network = mean_scores(score_scene(scene, weights=self.weights, refine=0) for scene in scenes)
             classical = mean_scores(score_scene(scene, method="gap-tv") for scene in scenes)
-            yield name, {"ctm": ours[key], "gap-tv": classical[key], "coverage": 100 * ours["coverage"]}
+            psnrs = {"default": ours[key], "network": network[key], "gap-tv": classical[key]}
+            yield name, psnrs | {"coverage": 100 * ours["coverage"]}
 
     def tiles(self) -> Iterator[Row]:
-        for tile in (224, 128):
+        for tile in (224, 128, 64):
             yield f"224x224 in tiles of {tile}", {"psnr": self.psnr(sci_jax.random_mask((8, 224, 224)), tile=tile)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "studies", nargs="+", choices=("cameras", "calibration", "colour", "ensembles", "phases", "tiles")
-    )
+    names = "cameras", "calibration", "colour", "context", "ensembles", "phases", "rounds", "tiles"
+    parser.add_argument("studies", nargs="+", choices=names)
     parser.add_argument("--clips", required=True)
     parser.add_argument("--mask", nargs="*", default=[], help="real masks, cropped to 128x128")
     parser.add_argument("--weights")

@@ -1,6 +1,6 @@
 """Speed and memory figures that `sci-jax benchmark` does not give.
 
-python -m experiments.speed reference | step | crops --clips CLIPS | paper-memory
+python -m experiments.speed refiner | reference | step | crops --clips CLIPS | paper-memory
 """
 
 import argparse
@@ -16,11 +16,14 @@ import numpy as np
 from jax.sharding import Mesh
 from safetensors.numpy import save_file
 
+import sci_jax
 from experiments import compact_reference
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sampler import MixedSampler
+from sci_jax.data.synthetic import demo_video
 from sci_jax.evaluation.timing import median_seconds
-from sci_jax.inference.compiled import CompiledModel, Job
+from sci_jax.inference.compiled import CompiledModel
+from sci_jax.jobs import Job
 from sci_jax.main import load_config
 from sci_jax.models import Runtime, build_model
 from sci_jax.models.convert import convert
@@ -32,6 +35,18 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 
 def one_device() -> Mesh:
     return Mesh(np.array(jax.devices()[:1]), ("batch",))
+
+
+def refiner(_: argparse.Namespace) -> None:
+    """The default against the network alone, on 256x256x8 snapshots, from calibration to the result."""
+    mask = sci_jax.random_mask((8, 256, 256))
+    y = sci_jax.simulate(demo_video(80), mask)
+    for count, context in ((1, 0), (10, 0), (10, None)):
+        runs = sci_jax.Reconstructor(context=context), sci_jax.Reconstructor(refine=0)
+        calls = (functools.partial(run, y[:count], mask) for run in runs)
+        refined, alone = (seconds / count for seconds in median_seconds(*calls, repeats=5 if count == 1 else 2))
+        case = f"{count} snapshot(s){'' if context == 0 else ' in context'}"
+        print(f"{case}: {refined:.2f} s each against {alone:.2f} s, {refined / alone:.1f} times as long", flush=True)
 
 
 def reference(arguments: argparse.Namespace) -> None:
@@ -95,7 +110,7 @@ def paper_memory(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    studies = {"reference": reference, "step": step, "crops": crops, "paper-memory": paper_memory}
+    studies = {"refiner": refiner, "reference": reference, "step": step, "crops": crops, "paper-memory": paper_memory}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--clips", default="")

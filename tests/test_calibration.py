@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -15,6 +17,7 @@ BINARY = physics.random_mask(SHAPE)
 GREY = (0.1 + 0.8 * gaussian_filter(physics.shifting_mask(SHAPE), (0, 0.5, 0.5))).astype(np.float32)
 EQUAL_EXPOSURE = (np.random.default_rng(0).random(SHAPE).argsort(0) < 2).astype(np.float32)
 MASKS = {"binary": BINARY, "grey": GREY, "equal exposure": EQUAL_EXPOSURE}
+reconstruct = functools.partial(sci_jax.reconstruct, refine=0)
 
 
 def calibrate(y, mask, **options):
@@ -24,7 +27,8 @@ def calibrate(y, mask, **options):
 @pytest.mark.parametrize("mask", MASKS)
 def test_clean_snapshots_need_no_correction(mask, video):
     found = calibrate(simulate(video, MASKS[mask]), MASKS[mask])
-    assert found.gain == pytest.approx(1) and found.noise < 0.015 and found.mask_check.startswith("fits")
+    assert found.gain == pytest.approx(1) and found.noise < 0.015 and found.noise_growth == 0
+    assert found.mask_check.startswith("fits")
     assert (found.dark, found.saturation, found.sweep) == (0, None, "forward")
     # A pixel open for two frames that only ever saw a passing black edge cannot be told from a dead one.
     assert found.bad_pixels <= (4 if mask == "equal exposure" else 0)
@@ -39,7 +43,7 @@ def test_usual_scales_are_recognised(y_scale, mask_scale, video):
 @pytest.mark.parametrize("gain", [1e-6, 0.1, 37.0, 3e5])
 def test_any_gain_gives_the_same_video_but_for_brightness(gain, video):
     y = simulate(video[:8], BINARY)
-    expected, result = (sci_jax.reconstruct(scale * y, BINARY).frames for scale in (1, gain))
+    expected, result = (reconstruct(scale * y, BINARY).frames for scale in (1, gain))
     assert psnr(expected, result * expected.mean() / result.mean()) > 45
 
 
@@ -48,6 +52,18 @@ def test_any_gain_gives_the_same_video_but_for_brightness(gain, video):
 def test_noise_is_estimated_in_the_measurements_units(mask, noise, video):
     y = 300 * simulate(video, MASKS[mask], noise=noise)
     assert calibrate(y, MASKS[mask]).noise == pytest.approx(300 * noise, rel=0.25)
+
+
+@pytest.mark.parametrize("growth", [0, 0.02])
+def test_noise_that_grows_with_the_signal_is_told_from_even_noise(growth):
+    scene = np.broadcast_to(np.linspace(0.05, 0.9, 128), SHAPE)
+    clean, normal = simulate(scene, GREY), np.random.default_rng(0).standard_normal(SHAPE[1:])
+    true_noise = np.hypot(0.03, growth * clean)
+    camera = Camera(100 * (clean + true_noise * normal)[None], GREY, Options(gain=100, noise=3, dark=0))
+    found = camera.calibration.noise_growth
+    assert found == pytest.approx(2.5 * growth, rel=0.3)
+    pixel_noise = camera.unit * camera.job(0).pixel_noise[0]
+    np.testing.assert_allclose(pixel_noise.mean(0), 100 * np.hypot(0.03, found * clean.mean(0)), rtol=0.05)
 
 
 @pytest.mark.parametrize("mask", ["binary", "grey"])
@@ -59,8 +75,8 @@ def test_dark_level_is_estimated(mask, video):
 def test_given_values_override_the_estimates(video, tmp_path):
     y, dark = simulate(video[:8], BINARY), np.random.default_rng(0).uniform(50, 90, SHAPE[1:])
     np.save(tmp_path / "dark.npy", np.stack([dark - 1, dark + 1]))
-    result = sci_jax.reconstruct(dark + 37 * y, BINARY, gain=37, noise=0, dark=tmp_path / "dark.npy")
-    np.testing.assert_allclose(result.frames, sci_jax.reconstruct(y, BINARY).frames, atol=1e-3)
+    result = reconstruct(dark + 37 * y, BINARY, gain=37, noise=0, dark=tmp_path / "dark.npy")
+    np.testing.assert_allclose(result.frames, reconstruct(y, BINARY).frames, atol=1e-3)
     assert result.calibration.dark == pytest.approx(70, abs=0.5)
 
 
@@ -70,8 +86,8 @@ def test_dead_and_hot_pixels_are_filled_in(mask, video):
     y = simulate(video[:8], mask)
     faulty = y.copy()
     faulty.flat[rng.choice(y.size, 30)], faulty.flat[rng.choice(y.size, 30)], faulty[:, 40] = 0, 12, 0
-    clean, repaired = (psnr(video[:8], sci_jax.reconstruct(snapshot, mask).frames) for snapshot in (y, faulty))
-    ignored = sci_jax.reconstruct(faulty, mask, bad_pixels="none", saturation="none", gain=1)
+    clean, repaired = (psnr(video[:8], reconstruct(snapshot, mask).frames) for snapshot in (y, faulty))
+    ignored = reconstruct(faulty, mask, bad_pixels="none", saturation="none", gain=1)
     assert repaired > clean - 0.7 and repaired > psnr(video[:8], ignored.frames) + 3
 
 
@@ -85,11 +101,9 @@ def test_saturated_pixels_are_left_out(video):
     y = simulate(video[:8], BINARY)
     y = np.minimum(y, level := np.percentile(y, 92))
     with pytest.warns(CaptureWarning, match="8% of the pixels are saturated"):
-        result = sci_jax.reconstruct(y, BINARY)
+        result = reconstruct(y, BINARY)
     assert result.calibration.saturation == pytest.approx(level)
-    assert (
-        psnr(video[:8], result.frames) > psnr(video[:8], sci_jax.reconstruct(y, BINARY, saturation="none").frames) + 1
-    )
+    assert psnr(video[:8], result.frames) > psnr(video[:8], reconstruct(y, BINARY, saturation="none").frames) + 1
 
 
 @pytest.mark.parametrize(("parity", "sweep"), [(1, "reverse-odd"), (0, "reverse-even")])
@@ -97,7 +111,7 @@ def test_a_mask_that_sweeps_back_is_undone(parity, sweep, video):
     clips = video.reshape(4, *SHAPE)
     y = np.stack([simulate(clip, GREY[::-1] if n % 2 == parity else GREY) for n, clip in enumerate(clips)])
     with pytest.warns(CaptureWarning, match=sweep):
-        frames = sci_jax.reconstruct(y, GREY).frames
+        frames = reconstruct(y, GREY).frames
     for clip, result in zip(clips, frames, strict=True):
         assert psnr(clip, result) > psnr(clip, result[::-1]) + 2
 

@@ -24,15 +24,16 @@ def capture(video, tmp_path):
 
 
 def test_reconstruct_writes_one_video_with_uncertainty_and_a_record(cli, capture, video, tmp_path):
-    assert cli("reconstruct", capture, "-o", tmp_path / "new" / "out.npz", "--figure", tmp_path / "page.png")[0] == 0
+    command = "reconstruct", capture, "--refine", 0
+    assert cli(*command, "-o", tmp_path / "new" / "out.npz", "--figure", tmp_path / "page.png")[0] == 0
     out = np.load(tmp_path / "new" / "out.npz")
     assert out["frames"].shape == out["uncertainty"].shape == (16, 128, 128) and psnr(video[:16], out["frames"]) > 27
     assert json.loads(str(out["record"])).items() >= {"gain": 255, "sweep": "forward", "snapshots": 2}.items()
     assert Image.open(tmp_path / "page.png").width > 1000
 
-    assert cli("reconstruct", capture, "-o", tmp_path / "out.tif", "--uncertainty")[0] == 0
+    assert cli(*command, "-o", tmp_path / "out.tif", "--uncertainty")[0] == 0
     assert np.array_equal(tifffile.imread(tmp_path / "out_uncertainty.tif"), out["uncertainty"])
-    assert cli("reconstruct", capture, "-o", tmp_path / "pngs", "--uncertainty")[0] == 0
+    assert cli(*command, "-o", tmp_path / "pngs", "--uncertainty")[0] == 0
     shown = np.array(Image.open(tmp_path / "pngs_uncertainty" / "0003.png")) / 255
     np.testing.assert_allclose(shown, (8 * out["uncertainty"][3]).clip(0, 1), atol=0.003)
 
@@ -50,7 +51,7 @@ def test_reconstruct_writes_one_video_with_uncertainty_and_a_record(cli, capture
 def test_simulate_then_reconstruct_needs_no_options(output, flags, cli, video, tmp_path):
     write_videos({tmp_path / "clip.mp4": in_colour(video[:26])}, {})
     assert cli("simulate", tmp_path / "clip.mp4", "-o", tmp_path / output, *flags)[0] == 0
-    assert cli("reconstruct", tmp_path / output, "-o", tmp_path / "out.npz")[0] == 0
+    assert cli("reconstruct", tmp_path / output, "-o", tmp_path / "out.npz", "--refine", 0)[0] == 0
     frames, truth = np.load(tmp_path / "out.npz")["frames"], in_colour(video[: 8 if "--snapshots" in flags else 24])
     truth = truth if {"--bayer", "--channels"} & set(flags) else truth @ [0.299, 0.587, 0.114]
     assert frames.shape == truth.shape and psnr(truth, frames) > 25
@@ -69,9 +70,9 @@ def test_simulate_crops_to_a_mask_file(cli, video, tmp_path):
 
 def test_evaluate_scores_each_frame_then_each_scene(cli, capture, video, tmp_path):
     np.savez(tmp_path / "short.npz", orig=video[16:24], mask=MASK)
-    status, printed, _ = cli("evaluate", tmp_path, "--json", tmp_path / "scores.json")
+    status, printed, _ = cli("evaluate", tmp_path, "--refine", 0, "--json", tmp_path / "scores.json")
     scores = json.loads((tmp_path / "scores.json").read_text())
-    frames = sci_jax.reconstruct(sci_jax.simulate(video[16:24], MASK), MASK).frames
+    frames = sci_jax.reconstruct(sci_jax.simulate(video[16:24], MASK), MASK, refine=0).frames
     assert status == 0 and list(scores["scenes"]) == ["cat", "short"]
     assert scores["scenes"]["short"]["psnr"] == pytest.approx(np.mean(list(map(psnr, video[16:24], frames))), abs=1e-3)
     assert scores["mean"]["ssim"] == pytest.approx(np.mean([scene["ssim"] for scene in scores["scenes"].values()]))
@@ -137,7 +138,7 @@ def test_exported_artefact_runs_without_this_package(cli, tiny_weights, video, t
     y = sci_jax.simulate(video[:4, :20, :40], mask)
     np.savez(tmp_path / "in.npz", y=y, mask=mask)
     for platform in ("cpu", "cuda"):
-        flags = "--shape", "4,20,40", "--weights", tiny_weights, "--platform", platform
+        flags = "--shape", "4,20,40", "--weights", tiny_weights, "--refine", 1, "--platform", platform
         assert cli("export", "-o", tmp_path / platform, *flags)[0] == 0
     script = """
 import sys
@@ -148,7 +149,7 @@ assert load("cuda").platforms == ("cuda",)
 np.save("out.npy", load("cpu").call(*np.load("in.npz").values(), np.float32(0)))
 """
     run_python("-c", script, cwd=tmp_path)
-    expected = sci_jax.reconstruct(y, mask, weights=tiny_weights, noise=0)
+    expected = sci_jax.reconstruct(y, mask, weights=tiny_weights, noise=0, refine=1)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), [expected.frames, expected.uncertainty], atol=1e-4)
 
 

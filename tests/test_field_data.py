@@ -5,9 +5,9 @@ import json
 import pytest
 
 
-@pytest.mark.parametrize(("method", "least"), [("gap-tv", 26.9), ("ctm", 29.9)])
-def test_score_on_the_six_scenes(method, least, field_data, cli, tmp_path):
-    assert cli("evaluate", field_data / "benchmark", "--method", method, "--json", tmp_path / "scores.json")[0] == 0
+@pytest.mark.parametrize(("flag", "least"), [("--method=gap-tv", 26.9), ("--refine=0", 29.9)])
+def test_score_on_the_six_scenes(flag, least, field_data, cli, tmp_path):
+    assert cli("evaluate", field_data / "benchmark", flag, "--json", tmp_path / "scores.json")[0] == 0
     scores = json.loads((tmp_path / "scores.json").read_text())
     assert [scene["snapshots"] for scene in scores["scenes"].values()] == [4, 4, 1, 4, 1, 6]
     assert scores["mean"]["psnr"] >= least

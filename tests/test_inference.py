@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -6,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sci_jax import InputError, Reconstructor, physics, reconstruct, simulate
+import sci_jax
+from sci_jax import InputError, physics, simulate
 from sci_jax.data.synthetic import demo_video
 from sci_jax.inference.ensemble import average, symmetries
 from sci_jax.inference.tiling import Tiling
@@ -16,6 +18,9 @@ from sci_jax.physics.bayer import PATTERNS
 from tests.helpers import in_colour, psnr, run_python
 
 MASK = physics.random_mask((8, 128, 128))
+# The network alone; test_refinement.py adds the refiner.
+reconstruct = functools.partial(sci_jax.reconstruct, refine=0)
+Reconstructor = functools.partial(sci_jax.Reconstructor, refine=0)
 
 
 @pytest.fixture(scope="module")
@@ -151,13 +156,13 @@ def test_four_devices_give_one_devices_result(tiny_weights, tmp_path):
 import sys, jax, numpy as np, sci_jax
 mask = sci_jax.random_mask((4, 32, 32))
 y = sci_jax.simulate(np.random.default_rng(1).random((24, 32, 32)), mask)
-run = sci_jax.Reconstructor(weights=sys.argv[1], sweep="forward")
+run = sci_jax.Reconstructor(weights=sys.argv[1], sweep="forward", refine=1, context=1)
 np.save(sys.argv[2], run(y, mask).frames)
 assert list(run.compiled.programs) == [(jax.device_count(), 4, 32, 32)]
 """
     for devices in (1, 4):
         run_python("-c", script, tiny_weights, tmp_path / f"{devices}.npy", devices=devices)
-    np.testing.assert_allclose(np.load(tmp_path / "4.npy"), np.load(tmp_path / "1.npy"), atol=1e-5)
+    np.testing.assert_allclose(np.load(tmp_path / "4.npy"), np.load(tmp_path / "1.npy"), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +173,10 @@ assert list(run.compiled.programs) == [(jax.device_count(), 4, 32, 32)]
         {"phases": 99},
         {"ensemble": 17},
         {"tile": 8},
+        {"refine": -1},
+        {"refine": 1.5},
+        {"context": 64},
+        {"noise_growth": -0.1},
         {"gain": 0},
         {"gain": float("nan")},
         {"noise": -1},

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from experiments import compact_reference
-from sci_jax.inference.compiled import infer
+from sci_jax.inference.methods import infer
 from sci_jax.models import CompactNetwork, CTMBlock, PaperNetwork, Runtime, attention, cpu_kernels
 from sci_jax.models.convert import convert
 from sci_jax.models.gap_tv import denoise_tv

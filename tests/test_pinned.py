@@ -15,7 +15,7 @@ CASES = {
     "Bayer, ensemble and tiles": ("bayer", FORMAT_1 | TOGETHER),
     "GAP-TV on Bayer, ensemble and tiles": ("bayer", {"method": "gap-tv"} | TOGETHER),
     "shipped, two phases": ("grey", {"phases": 2}),
-    "shipped, unrefined": ("grey", {}),
+    "shipped, unrefined": ("grey", {"refine": 0}),
 }
 
 

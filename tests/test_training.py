@@ -9,8 +9,8 @@ from safetensors.numpy import load_file
 import sci_jax
 from sci_jax import CaptureWarning
 from sci_jax.main import load_config, main
-from sci_jax.models import CompactNetwork, Estimate, PaperNetwork, Runtime
-from sci_jax.models.weights import load_weights, save_weights
+from sci_jax.models import CompactNetwork, Estimate, GroupRefiner, PaperNetwork, Runtime
+from sci_jax.models.weights import load_refiner, load_weights, save_weights
 from sci_jax.training import losses, optimizers, train_and_evaluate
 from sci_jax.training.finetune import finetune
 from sci_jax.training.loop import Run
@@ -162,10 +162,11 @@ def test_a_grown_network_starts_where_it_was(tiny_weights):
 def test_finetune_never_returns_worse_weights(loss, improves, tmp_path, monkeypatch):
     monkeypatch.setitem(losses.LOSSES, "backward", lambda estimate, truth: -losses.mse(estimate, truth))
     model = TwoLayer()
-    save_weights(start := tmp_path / "start", model, model.initial_weights())
+    save_weights(start := tmp_path / "start", model, model.initial_weights(), refiner=(GroupRefiner(rounds=5), {}))
     np.save(tmp_path / "mask.npy", 200 * sci_jax.random_mask((2, 12, 20)))
     overrides = {"data.crop": 16, "validation.crop": 16, "data.synthetic_clips": 4}
     overrides |= {"stages.main.rate": 0.02, "stages.main.loss": loss}
     result = finetune(tmp_path / "mask.npy", tmp_path / "out", weights=start, noise=0.02, steps=60, overrides=overrides)
     unchanged = np.array_equal(load_file(start)["first.kernel"], load_file(tmp_path / "out")["first.kernel"])
     assert (result.after > result.before, unchanged, result.noise) == (improves, not improves, 0.02)
+    assert load_refiner(tmp_path / "out")[0].rounds == 5

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sci_jax.calibration import defects, estimates
-from sci_jax.calibration.local_fit import LocalModel, Planes
+from sci_jax.calibration.local_fit import LocalModel, Planes, box_mean
 from sci_jax.calibration.mask_check import Verdict, check_mask
 from sci_jax.calibration.options import CameraOptions
 from sci_jax.calibration.sensor import Sensor
@@ -45,10 +45,12 @@ class Calibration:
     sweep: str
     bayer: str | None
     mask_check: str
+    noise_growth: float = 0.0  # the share of the signal that a refiner adds to the noise, in quadrature
 
     def __str__(self) -> str:
         found = {
             f"gain {self.gain:.4g}, noise {self.noise:.3g}": True,
+            f"noise growth {self.noise_growth:.1%}": self.noise_growth,
             f"dark {self.dark:.4g}": self.dark,
             f"saturation at {self.saturation}": self.saturation,
             f"{self.bad_pixels} bad pixel(s)": self.bad_pixels,
@@ -119,9 +121,7 @@ class Camera:
         scale = (
             estimates.estimate_scale(white, mask_peak) if options.gain == "auto" else float(options.gain) * mask_peak
         )
-        noise = options.noise
-        if noise == "auto":
-            noise = estimates.estimate_noise(clean, valid, self.exposure, self._local_model, white)
+        noise, growth = self._noise(clean, valid, white)
         sweep = options.sweep
         if sweep == "auto":
             consecutive = [self.sensor.planes(y) - self.dark for y in first]
@@ -130,16 +130,17 @@ class Camera:
         self.unit = scale if white <= 0 or TRAINED_WHITE[0] <= white / scale <= TRAINED_WHITE[1] else white / 0.9
         self.full_white = max(white, scale)
         self.output_scale = self.unit / scale
-        self.model_noise = min(float(noise) / self.unit, TRAINED_NOISE * len(mask) ** 0.5)
+        self.model_noise = min(noise / self.unit, TRAINED_NOISE * len(mask) ** 0.5)
         self.calibration = Calibration(
             gain=scale / mask_peak,
-            noise=float(noise),
+            noise=noise,
             dark=float(np.mean(self.dark)),
             saturation=self.saturation,
             bad_pixels=int(self._stuck(sample[0] - self.dark).sum()),
             sweep=sweep,
             bayer=options.bayer,
             mask_check=verdict.message,
+            noise_growth=growth,
         )
         self._warn(np.mean([self._clipped(y).mean() for y in sample]))
 
@@ -169,6 +170,20 @@ class Camera:
             return estimates.estimate_dark(sample, self.exposure, self.mask)
         return _sensor_map(self.options.dark, self.sensor, "dark frame")
 
+    def _noise(self, clean: list[Planes], valid: list[np.ndarray], white: float) -> tuple[float, float]:
+        """The noise and its growth."""
+        noise, growth = self.options.noise, self.options.noise_growth
+        if growth == "auto" and not ((self.mask > 0) & (self.mask < 1)).any():
+            growth = 0.0  # only a recorded mask has the errors that cause it, and texture would pass for them
+        if noise == "auto" or (growth == "auto" and noise):
+            model = self._local_model
+            bands = estimates.quiet_bands(clean, valid, model, white)
+            if noise == "auto":
+                noise = estimates.estimate_noise(bands, clean, self.exposure, model, white) if bands else 0
+            if growth == "auto" and bands:
+                growth = estimates.estimate_noise_growth(bands, model, float(noise))
+        return float(noise), 0.0 if growth == "auto" else float(growth)
+
     def _stuck(self, y: Planes) -> np.ndarray:
         return defects.find_stuck(y, self.exposure, self.full_white) if self.known_bad is None else self.known_bad
 
@@ -191,4 +206,5 @@ class Camera:
         y, mask = defects.repair(y, self.mask, self.exposure, self._stuck(y), self._clipped(raw))
         if self.calibration.sweep == ("reverse-even", "reverse-odd")[number % 2]:
             mask = mask[:, ::-1]
-        return Job(y / self.unit, mask, self.model_noise, number=number)
+        pixel_noise = np.hypot(self.calibration.noise, self.calibration.noise_growth * box_mean(y))
+        return Job(y / self.unit, mask, self.model_noise, pixel_noise / self.unit, number=number)

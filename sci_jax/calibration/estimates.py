@@ -1,6 +1,7 @@
 """A camera's settings, estimated from a few snapshots. Masks here have a peak of 1, and y is in the file's units."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ QUIET_SHARE, QUIET_VARIANCE = 0.15, 0.8  # that quantile of pure noise's varianc
 BRIGHTNESS_BANDS = 5
 TEXTURE = 0.005  # of white: the fine texture that a clean scene shows even in its quiet windows
 TIME_CORRELATION = 0.25
+MASK_ERROR_WEIGHT = 2.5  # such errors run in lines; counted as independent noise, they leave stripes in real captures
 
 
 def estimate_white(snapshots: list[Planes], exposure: Planes) -> float:
@@ -44,17 +46,30 @@ def estimate_dark(snapshots: list[Planes], exposure: Planes, mask: MaskPlanes) -
     return float(level) if certain and level <= darkest + (high - low) else 0.0
 
 
-def estimate_noise(
-    snapshots: list[Planes], valid: list[np.ndarray], exposure: Planes, model: LocalModel, white: float
-) -> float:
-    """The deviation left in the quietest windows of each brightness, less what a clean scene's texture would leave."""
+class QuietBands(NamedTuple):
+    """For each band of brightness, from dark to bright."""
+
+    level: np.ndarray
+    variance: np.ndarray  # what the local model leaves in the quietest windows
+
+
+def quiet_bands(snapshots: list[Planes], valid: list[np.ndarray], model: LocalModel, white: float) -> QuietBands | None:
+    """None if there are too few windows to tell."""
     whole = np.concatenate([model.windows(pixels).all(1) for pixels in valid])
     fits = Fit(*(np.concatenate(column)[whole] for column in zip(*map(model.fit, snapshots), strict=True)))
     if len(fits.level) < FEWEST_WINDOWS:
-        return 0.0
+        return None
     bands = np.array_split(fits.level.argsort(), min(BRIGHTNESS_BANDS, len(fits.level) // FEWEST_WINDOWS))
     quiet = np.array([np.quantile(fits.variance[band], QUIET_SHARE) / QUIET_VARIANCE for band in bands])
     level = np.array([max(fits.level[band].mean(), 0.01 * white, 1e-30) for band in bands])
+    return QuietBands(level, quiet)
+
+
+def estimate_noise(
+    bands: QuietBands, snapshots: list[Planes], exposure: Planes, model: LocalModel, white: float
+) -> float:
+    """The deviation left in the quietest windows of each brightness, less what a clean scene's texture would leave."""
+    level, quiet = bands
     # Noise never falls with brightness, nor grows faster than it: what a band shows beyond that is texture.
     variance = (quiet * np.maximum(level[:, None] / level, 1) ** 2).min(1).mean()
     texture = TEXTURE * white * float(model.exposure.mean())
@@ -62,6 +77,18 @@ def estimate_noise(
     if np.count_nonzero(unexposed) >= 16 and not any(y[unexposed].any() for y in snapshots):
         texture *= 4  # no sensor reads exactly zero there, so this is a simulation, and most likely a clean one
     return float(np.sqrt(max(variance - texture**2, 0)))
+
+
+def estimate_noise_growth(bands: QuietBands, model: LocalModel, noise: float) -> float:
+    """The share g of the signal s for which the brighter bands show a variance of noise² + (g · s)², weighted.
+
+    An error in a recorded mask gives such noise. So does a scene's texture, which is why the quietest band decides,
+    and why g may at most double the variance at the mean signal.
+    """
+    signal = bands.level * float(model.exposure.mean())
+    shares = np.sqrt(np.maximum(bands.variance - noise**2, 0)) / signal
+    growth = float(min(shares[len(shares) // 2 :].min(), noise / signal.mean()))
+    return MASK_ERROR_WEIGHT * growth if growth > 2 * TEXTURE else 0.0
 
 
 def _agreement(a: np.ndarray, b: np.ndarray) -> float:

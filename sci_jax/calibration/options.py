@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from typing import Any
+from typing import Any, Self
 
 from sci_jax.errors import InputError
 from sci_jax.physics.bayer import checked_pattern
@@ -16,6 +16,7 @@ class CameraOptions:
     bayer: str | None = None
     gain: float | str = "auto"
     noise: float | str = "auto"
+    noise_growth: float | str = "auto"  # a share of the signal
     dark: Any = "auto"  # or a level, an array or a file
     saturation: float | str = "auto"  # or "none"
     bad_pixels: Any = "auto"  # or "none", an array or a file
@@ -27,9 +28,19 @@ class CameraOptions:
         self._one_of("mask_check", "warn", "fix", "off")
         self._level("gain", "auto")
         self._level("noise", "auto", zero_allowed=True)
+        self._level("noise_growth", "auto", zero_allowed=True)
         self._level("saturation", "auto", "none")
         if self.bayer is not None:
             object.__setattr__(self, "bayer", checked_pattern(self.bayer))
+
+    def with_defaults(self, settled: dict[str, Any]) -> Self:
+        """These options, with what a file has `settled` in each field that is still at its default."""
+        changes = {}
+        for name, value in settled.items():
+            given = getattr(self, name)
+            if isinstance(given, str | None) and given == getattr(CameraOptions, name):
+                changes[name] = value
+        return dataclasses.replace(self, **changes)
 
     def _one_of(self, name: str, *choices: str) -> None:
         if (value := getattr(self, name)) not in choices:

@@ -61,8 +61,14 @@ def _add_model(command: argparse.ArgumentParser, whole_pipeline: bool = True) ->
     group.add_argument("--method", choices=("ctm", "gap-tv"))
     _add_weights(group)
     group.add_argument("--phases", type=positive, metavar="N", help="stop after N phases: faster, and coarser")
+    group.add_argument(
+        "--refine", type=natural, metavar="ROUNDS", help="0 gives the network alone; default: as the weights file says"
+    )
     group.add_argument("--dtype", choices=("auto", "float32", "bfloat16"), help="default: bfloat16 on a GPU only")
     if whole_pipeline:
+        group.add_argument(
+            "--context", type=natural, metavar="N", help="refine each snapshot with N neighbours; default: up to 3"
+        )
         group.add_argument("--ensemble", type=positive, metavar="N", help="average N flipped runs, up to 16")
         group.add_argument(
             "--tile", type=positive, metavar="N", help="longest side of a tile; default: from free memory"
@@ -74,6 +80,9 @@ def _add_calibration(command: argparse.ArgumentParser) -> None:
     group.add_argument("--bayer", **BAYER)  # type: ignore[arg-type]
     group.add_argument("--gain", type=number_or_word, metavar="auto|G", help="y = G * sum(mask * frames)")
     group.add_argument("--noise", type=number_or_word, metavar="auto|SIGMA", help="the deviation of y's noise")
+    group.add_argument(
+        "--noise-growth", type=number_or_word, metavar="auto|SHARE", help="further noise, as a share of the signal"
+    )
     group.add_argument("--dark", type=number_or_word, metavar="FILE|LEVEL", help="what the sensor reads with no light")
     group.add_argument("--saturation", type=number_or_word, metavar="auto|none|LEVEL")
     group.add_argument("--bad-pixels", metavar="auto|none|FILE", help="a picture that is non-zero at bad pixels")

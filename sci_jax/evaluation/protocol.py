@@ -33,21 +33,28 @@ def find_scenes(paths: Iterable[PathLike]) -> dict[str, Path]:
 
 
 def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **options: Any) -> Scores:
-    """Colour is scored on the mosaic; `rgb_psnr` is a separate figure. `seconds` leaves out compilation."""
+    """Each snapshot is reconstructed alone, and colour is scored on the mosaic. `seconds` leaves out compilation.
+
+    `rgb_psnr` and `context_psnr`, for which neighbouring snapshots are refined together, are separate figures.
+    """
     if min(scene.mask.shape[1:]) < metrics.SSIM_WINDOW:
         raise InputError(f"frames under {metrics.SSIM_WINDOW} pixels a side cannot be scored")
     options["bayer"] = scene.bayer
-    run, mask = Reconstructor(**options), scene.mask / max(scene.mask.max(), 1)
+    alone: dict[str, Any] = options | {"context": 0}
+    run, mask = Reconstructor(**alone), scene.mask / max(scene.mask.max(), 1)
     y = physics.simulate(scene.frames, mask, noise=add_noise, seed=seed)
-    began = time.perf_counter() - run.compiled.compile_seconds
+    began = time.perf_counter() - run.compile_seconds
     result = run(y, mask)
-    seconds = time.perf_counter() - run.compiled.compile_seconds - began
+    seconds = time.perf_counter() - run.compile_seconds - began
 
     def as_seen(video: np.ndarray) -> np.ndarray:
         return (physics.mosaic(video, scene.bayer) if scene.bayer else video).reshape(scene.frames.shape)
 
     truth, frames = scene.frames, as_seen(result.frames)
     scores = {"psnr": metrics.psnr(truth, frames), "ssim": metrics.ssim(truth, frames)}
+    if run.compiled_refiner and options.get("context") != 0:
+        together = as_seen(Reconstructor(**options)(y, mask).frames) if len(truth) > len(mask) else frames
+        scores["context_psnr"] = metrics.psnr(truth, together)
     if scene.rgb is not None:
         scores["rgb_psnr"] = metrics.psnr(scene.rgb, result.frames.reshape(scene.rgb.shape))
     if result.uncertainty is not None:

@@ -13,8 +13,10 @@ import numpy as np
 
 from sci_jax import physics
 from sci_jax.atomic import PathLike
-from sci_jax.inference.compiled import CompiledModel, Job, infer, load_model
+from sci_jax.inference.compiled import CompiledModel
+from sci_jax.inference.methods import infer, load_model
 from sci_jax.inference.tiling import Tiling
+from sci_jax.jobs import Job
 from sci_jax.models import GapTV, Model, PaperNetwork, Runtime, Weights
 
 Shape = tuple[int, int, int]
@@ -70,7 +72,7 @@ def _runner(compiled: CompiledModel, shape: Shape, count: int = 1) -> Callable[[
 def time_method(name: str, model: Model, weights: Weights, shape: Shape, machine: Row, repeats: int) -> Iterator[Row]:
     """First a row for `shape`; then, unless it is the paper's network on a CPU, rows for larger snapshots."""
     tuned, is_network = CompiledModel(model, weights), not isinstance(model, GapTV)
-    memory = tuned.program((len(tuned.devices), *shape)).memory_analysis()
+    memory = tuned.program(_job(shape), len(tuned.devices)).memory_analysis()
     row: Row = {"method": name, "shape": shape, "compile_seconds": tuned.compile_seconds}
     row["memory_mib"] = (
         memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes

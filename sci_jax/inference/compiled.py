@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -16,11 +16,11 @@ import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sci_jax.atomic import PathLike
-from sci_jax.errors import InputError
+from sci_jax.inference.methods import choose_refiner, infer, load_model, refine
+from sci_jax.inference.options import Options
 from sci_jax.jobs import Answer, Job
-from sci_jax.models import GapTV, Model, Runtime, Weights
-from sci_jax.models.base import Frames, NoiseLevels, Snapshots
-from sci_jax.models.weights import SHIPPED, load_weights
+from sci_jax.models import Model, Refiner, Runtime, Weights
+from sci_jax.models.weights import SHIPPED
 
 CACHE_BYTES = 2**30
 CPU_TILE_VOXELS = 2**21  # larger tiles run no faster on a CPU, and several small ones fill more cores
@@ -36,40 +36,16 @@ def enable_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def load_model(method: str, path: PathLike | None, phases: int | None, runtime: Runtime) -> tuple[Model, Weights]:
-    """A method and its weights, cut to the first `phases`. GAP-TV's phases are its iterations."""
-    if method == "gap-tv":
-        return GapTV(iterations=phases or GapTV.iterations), {}
-    model, weights = load_weights(path, runtime)
-    if phases is None:
-        return model, weights
-    if phases > (available := getattr(model, "phases", 0)):
-        raise InputError(f"{path or 'the shipped weights file'}: has {available} phases, not {phases}")
-    return model.clone(phases=phases), {n: w[:phases] if "phases" in n.split(".") else w for n, w in weights.items()}
+class Compiled:
+    """A function of weights and a batch of inputs, on every local device. Its `map` is the innermost stage."""
 
-
-def infer(model: Model, weights: Weights, y: Snapshots, mask: Frames, noise: NoiseLevels) -> tuple[Frames, Any]:
-    """The frames, and their variance if the model predicts one."""
-    frames, log_variance, _ = model.run(weights, y, mask, noise)
-    return frames, None if log_variance is None else jax.numpy.exp(log_variance)
-
-
-class CompiledModel:
-    """A model with its weights on every local device."""
-
-    def __init__(self, model: Model, weights: Weights) -> None:
-        self.model, self.devices = model, jax.local_devices()
+    def __init__(self, function: Callable[[Weights, Any], tuple[Any, Any]], weights: Weights) -> None:
+        self.devices = jax.local_devices()
         self.on_cpu = self.devices[0].platform == "cpu"
         mesh = Mesh(np.array(self.devices), ("batch",), axis_types=(AxisType.Auto,))
         whole, split = PartitionSpec(), PartitionSpec("batch")
         self.weights, self._split = jax.device_put(weights, NamedSharding(mesh, whole)), NamedSharding(mesh, split)
-        each = jax.shard_map(
-            functools.partial(infer, model),
-            mesh=mesh,
-            in_specs=(whole, split, split, split),
-            out_specs=split,
-            check_vma=False,
-        )
+        each = jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
         self._function, self.programs = jax.jit(each), dict[tuple[int, ...], Any]()
         self.compile_seconds = 0.0
         # XLA spreads one small program poorly over cores, so a CPU runs several at once. On an accelerator, a second
@@ -77,32 +53,30 @@ class CompiledModel:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.workers = max(1, min(cores // len(self.devices), MAX_CPU_WORKERS)) if self.on_cpu else 2
 
-    def voxel_budget(self) -> int:
-        """How many frames x height x width one device should take at once, given the memory at hand."""
-        if self.on_cpu:
-            share = psutil.virtual_memory().available // (2 * self.workers * len(self.devices))
-            return min(share // self.model.bytes_per_voxel, CPU_TILE_VOXELS)
-        memory = (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
-        return memory // (2 * self.workers * self.model.bytes_per_voxel)
-
-    def program(self, shape: tuple[int, ...]) -> Any:
-        """The executable for masks of (batch, time, height, width)."""
-        if shape not in self.programs:
-            shapes = ((shape[0], *shape[2:]), shape, shape[:1])
-            inputs = (jax.ShapeDtypeStruct(s, np.float32, sharding=self._split) for s in shapes)
-            began = time.perf_counter()
-            self.programs[shape] = self._function.lower(self.weights, *inputs).compile()
-            self.compile_seconds += time.perf_counter() - began
-        return self.programs[shape]
+    def _inputs(self, job: Job) -> Any:
+        """The arrays of a job that the function takes."""
+        raise NotImplementedError
 
     def _full_batch(self, voxels: int) -> int:
-        most = 1 if self.on_cpu else min(self.voxel_budget(), ACCELERATOR_BATCH_VOXELS) // voxels
-        return max(most, 1) * len(self.devices)
+        return len(self.devices)
+
+    def program(self, job: Job, size: int) -> Any:
+        """The executable for batches of `size` jobs like this one."""
+        key = size, *job.mask.shape
+        if key not in self.programs:
+            inputs = jax.tree.map(
+                lambda array: jax.ShapeDtypeStruct((size, *np.shape(array)), np.float32, sharding=self._split),
+                self._inputs(job),
+            )
+            began = time.perf_counter()
+            self.programs[key] = self._function.lower(self.weights, inputs).compile()
+            self.compile_seconds += time.perf_counter() - began
+        return self.programs[key]
 
     def _run(self, program: Any, jobs: list[Job], size: int) -> list[Answer]:
-        columns = zip(*(job[:3] for job in jobs + jobs[-1:] * (size - len(jobs))), strict=True)
-        inputs = jax.device_put([np.array(column, np.float32) for column in columns], self._split)
-        frames, variance = jax.device_get(program(self.weights, *inputs))
+        rows = [self._inputs(job) for job in jobs + jobs[-1:] * (size - len(jobs))]
+        inputs = jax.tree.map(lambda *column: np.array(column, np.float32), *rows)
+        frames, variance = jax.device_get(program(self.weights, jax.device_put(inputs, self._split)))
         return [Answer(frames[i], None if variance is None else variance[i]) for i in range(len(jobs))]
 
     def map(self, jobs: Iterable[Job]) -> Generator[Answer, None, None]:
@@ -114,7 +88,7 @@ class CompiledModel:
                 full = self._full_batch(int(np.prod(shape)))
                 while batch := list(itertools.islice(alike, full)):
                     size = full if len(batch) > len(self.devices) else len(self.devices)
-                    running.append(pool.submit(self._run, self.program((size, *shape)), batch, size))
+                    running.append(pool.submit(self._run, self.program(batch[0], size), batch, size))
                     if len(running) > self.workers:
                         yield from running.popleft().result()
             while running:
@@ -123,14 +97,66 @@ class CompiledModel:
             pool.shutdown(cancel_futures=True)
 
 
+class CompiledModel(Compiled):
+    def __init__(self, model: Model, weights: Weights) -> None:
+        super().__init__(lambda weights, inputs: infer(model, weights, *inputs), weights)
+        self.model = model
+
+    def _inputs(self, job: Job) -> Any:
+        return job.y, job.mask, job.noise
+
+    def voxel_budget(self) -> int:
+        """How many frames x height x width one device should take at once, given the memory at hand."""
+        if self.on_cpu:
+            share = psutil.virtual_memory().available // (2 * self.workers * len(self.devices))
+            return min(share // self.model.bytes_per_voxel, CPU_TILE_VOXELS)
+        memory = (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
+        return memory // (2 * self.workers * self.model.bytes_per_voxel)
+
+    def _full_batch(self, voxels: int) -> int:
+        most = 1 if self.on_cpu else min(self.voxel_budget(), ACCELERATOR_BATCH_VOXELS) // voxels
+        return max(most, 1) * len(self.devices)
+
+
+class CompiledRefiner(Compiled):
+    """Each job is a window of snapshots, and each device takes one at a time."""
+
+    def __init__(self, refiner: Refiner, weights: Weights) -> None:
+        def one_window(weights: Weights, inputs: Any) -> tuple[Any, Any]:
+            answer = refine(refiner, weights, *jax.tree.map(lambda array: array[0], inputs))
+            return jax.tree.map(lambda array: array[None], answer)
+
+        super().__init__(one_window, weights)
+        self.refiner = refiner
+
+    def _inputs(self, job: Job) -> Any:
+        return job.y, job.mask, job.pixel_noise, job.first
+
+
+def _file_version(path: PathLike | None) -> object:
+    file = SHIPPED if path is None else path
+    status = os.stat(file) if os.path.isfile(file) else None
+    return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+
 def compiled_model(method: str, path: PathLike | None, phases: int | None, dtype: str) -> CompiledModel:
     """Shared between callers while the weights file is unchanged, so that repeated calls do not compile again."""
-    name = None if path is None else os.fspath(path)
-    file = SHIPPED if name is None else name
-    status = os.stat(file) if os.path.isfile(file) else None
-    return _compiled_model(method, name, phases, dtype, status and (status.st_ino, status.st_mtime_ns, status.st_size))
+    return _compiled_model(method, None if path is None else os.fspath(path), phases, dtype, _file_version(path))
 
 
 @functools.lru_cache(4)
 def _compiled_model(method: str, path: PathLike | None, phases: int | None, dtype: str, _: object) -> CompiledModel:
     return CompiledModel(*load_model(method, path, phases, Runtime.tuned(dtype=dtype)))
+
+
+def compiled_refiner(options: Options) -> CompiledRefiner | None:
+    """Shared in the same way. None if the options call for no refinement."""
+    path = None if options.weights is None else os.fspath(options.weights)
+    deciding = Options(method=options.method, weights=path, phases=options.phases, refine=options.refine)
+    return _compiled_refiner(deciding, _file_version(path))
+
+
+@functools.lru_cache(8)
+def _compiled_refiner(options: Options, _: object) -> CompiledRefiner | None:
+    chosen = choose_refiner(options, Runtime.tuned())
+    return None if chosen is None else CompiledRefiner(*chosen)

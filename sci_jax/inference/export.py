@@ -1,11 +1,11 @@
-"""A model and its weights as one StableHLO artefact, which runs with JAX alone."""
+"""A model, its refiner and their weights as one StableHLO artefact, which runs with JAX alone."""
 
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 
-from sci_jax.inference.compiled import infer, load_model
+from sci_jax.inference.methods import choose_refiner, infer, load_model, refine
 from sci_jax.inference.options import Options
 from sci_jax.limits import check_snapshot_size
 from sci_jax.models import Runtime
@@ -21,11 +21,15 @@ def export(shape: Sequence[int], platform: str = "cpu", options: Options | None 
     options, (_, height, width) = options or Options(), shape
     runtime = Runtime.tuned(platform, dtype=options.dtype)
     model, weights = load_model(options.method, options.weights, options.phases, runtime)
+    refiner = choose_refiner(options, runtime)
     padding = [(0, 0), (0, -height % model.size_multiple), (0, -width % model.size_multiple)]
 
     def reconstruct(y: Snapshots, mask: Frames, noise: jax.Array) -> tuple[Frames, Frames | None]:
         padded = jnp.pad(y[None], padding, "symmetric"), jnp.pad(mask, padding, "symmetric")[None]
-        frames, variance = jax.tree.map(lambda a: a[0, :, :height, :width], infer(model, weights, *padded, noise[None]))
+        answer = jax.tree.map(lambda a: a[..., :height, :width], infer(model, weights, *padded, noise[None]))
+        if refiner is not None:
+            answer = refine(*refiner, y[None], mask[None], jnp.full_like(y[None], noise), answer)
+        frames, variance = jax.tree.map(lambda a: a[0], answer)
         return frames, None if variance is None else jnp.sqrt(variance)
 
     inputs = (jax.ShapeDtypeStruct(s, jnp.float32) for s in ((height, width), tuple(shape), ()))

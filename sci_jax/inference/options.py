@@ -8,6 +8,7 @@ from sci_jax.calibration import CameraOptions
 from sci_jax.errors import InputError
 
 MAX_ENSEMBLE, MIN_TILE = 16, 64
+MAX_ROUNDS, MAX_CONTEXT = 1000, 63
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,8 @@ class Options(CameraOptions):
     weights: str | os.PathLike[str] | None = None
     method: str = "ctm"
     phases: int | None = None
+    refine: int | None = None  # rounds; None follows the weights file
+    context: int | None = None  # other snapshots in a window; None chooses by size
     ensemble: int = 1
     tile: int | None = None
     dtype: str = "auto"
@@ -28,6 +31,10 @@ class Options(CameraOptions):
         self._count("ensemble", 1, MAX_ENSEMBLE)
         if self.phases is not None:
             self._count("phases", 1, 1000)
+        if self.refine is not None:
+            self._count("refine", 0, MAX_ROUNDS)
+        if self.context is not None:
+            self._count("context", 0, MAX_CONTEXT)
         if self.tile is not None:
             self._count("tile", MIN_TILE, 2**16)
         if self.method == "gap-tv" and self.weights is not None:

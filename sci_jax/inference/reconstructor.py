@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Generator
 from typing import Any
@@ -14,15 +13,18 @@ from tqdm import tqdm
 from sci_jax.calibration import Calibration, Camera, Snapshots
 from sci_jax.errors import InputError, warn
 from sci_jax.inference.colour import Colour
-from sci_jax.inference.compiled import compiled_model
+from sci_jax.inference.compiled import compiled_model, compiled_refiner
 from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.options import Options
+from sci_jax.inference.refinement import Refined
 from sci_jax.inference.stage import Counted, Stage, with_answers
-from sci_jax.inference.tiling import Tiled, Tiling
+from sci_jax.inference.tiling import Tiled, Tiling, refiner_tiling
+from sci_jax.io.capture import Capture
 from sci_jax.jobs import Answer, Job
 from sci_jax.physics import checked_mask
 
 LARGE_RESIDUAL = 0.15
+ROUND_COST = 0.3  # in runs of the shipped network; it only paces the progress bar
 
 Progress = Callable[[float], object]  # takes a share of one snapshot
 
@@ -43,17 +45,25 @@ class Reconstructor:
         self.compiled = compiled_model(
             self.options.method, self.options.weights, self.options.phases, self.options.dtype
         )
+        self.compiled_refiner = compiled_refiner(self.options)
 
-    def __call__(self, y: ArrayLike, mask: ArrayLike) -> Reconstruction:
-        """Reconstruct y (h, w) or (n, h, w), with a last axis of 3 in colour, under mask (t, h, w)."""
-        y = np.asarray(y)
-        single = y.shape in (np.shape(mask)[1:], (*np.shape(mask)[1:], 3))
-        results = self.stream(y[None] if single else y, mask)
+    @property
+    def compile_seconds(self) -> float:
+        return self.compiled.compile_seconds + (self.compiled_refiner.compile_seconds if self.compiled_refiner else 0)
+
+    def __call__(self, y: ArrayLike | Capture, mask: ArrayLike | None = None) -> Reconstruction:
+        """Reconstruct a `Capture`, or y (h, w) or (n, h, w), with a last axis of 3 in colour, under mask (t, h, w)."""
+        if isinstance(y, Capture):
+            count, single, results = len(y.snapshots), False, self.stream(y, mask)
+        else:
+            y, size = np.asarray(y), np.shape(mask)[1:]  # type: ignore[arg-type]
+            single = y.shape in (size, (*size, 3))
+            count, results = len(np.atleast_1d(y)), self.stream(y[None] if single else y, mask)
         first = next(results)
         if single:
             results.close()
             return first
-        frames = np.empty((len(y), *first.frames.shape), np.float32)
+        frames = np.empty((count, *first.frames.shape), np.float32)
         uncertainty, residual = None if first.uncertainty is None else np.empty_like(frames), 0.0
         for number, result in enumerate(itertools.chain([first], results)):
             frames[number], residual = result.frames, max(residual, result.residual)
@@ -61,21 +71,32 @@ class Reconstructor:
                 uncertainty[number] = result.uncertainty
         return Reconstruction(frames, uncertainty, residual, first.calibration)
 
-    def stream(self, snapshots: Snapshots, mask: ArrayLike) -> Generator[Reconstruction, None, None]:
-        """One result for each of (n, h, w[, 3]) snapshots, in memory that does not grow with n."""
+    def stream(
+        self, snapshots: Snapshots | Capture, mask: ArrayLike | None = None
+    ) -> Generator[Reconstruction, None, None]:
+        """One result for each snapshot of a `Capture`, or of (n, h, w[, 3]), in memory that does not grow with n."""
+        if isinstance(snapshots, Capture):
+            if mask is not None:
+                raise InputError("a Capture holds its mask; to use another, give it to read_capture")
+            return self._stream(snapshots.snapshots, snapshots.mask, self.options.with_defaults(snapshots.options))
+        if mask is None:
+            raise InputError("a measurement needs its mask; give both, or a Capture")
+        return self._stream(snapshots, mask, self.options)
+
+    def _stream(self, snapshots: Snapshots, mask: ArrayLike, options: Options) -> Generator[Reconstruction, None, None]:
         mask = checked_mask(mask)
         if snapshots.shape[1:] not in (mask.shape[1:], (*mask.shape[1:], 3)) or not len(snapshots):
             raise InputError(
                 f"a measurement of shape {snapshots.shape} does not fit a mask of shape {mask.shape}; "
                 "expected y as ([n,] h, w[, 3]) and the mask as (t, h, w)"
             )
-        camera, warned = Camera(snapshots, mask, self.options), False
+        camera, warned = Camera(snapshots, mask, options), False
         jobs = map(camera.job, range(len(snapshots)))
         layout = "reconstructing {percentage:3.0f}%|{bar}| {remaining} left"
         hidden = None if self.progress else True  # None shows the bar on a terminal only
         with (
             tqdm(total=len(snapshots) + 1e-6, bar_format=layout, leave=False, delay=1, disable=hidden) as bar,
-            contextlib.closing(with_answers(self._chain(bar.update), jobs)) as answered,
+            contextlib.closing(with_answers(self._chain(options, bar.update), jobs)) as answered,
         ):
             for number, (job, planes) in enumerate(answered, 1):
                 result = _result(camera, job, planes)
@@ -87,14 +108,19 @@ class Reconstructor:
                     )
                 yield result
 
-    def _chain(self, advance: Progress) -> Stage:
-        """The whole method."""
-        options, model = self.options, self.compiled.model
-        tiles = functools.partial(
-            Tiling, multiple=model.size_multiple, voxel_budget=self.compiled.voxel_budget(), tile=options.tile
-        )
-        network = Ensemble(Tiled(Counted(self.compiled.map, advance), tiles), options.ensemble)
-        return Colour(network, options.bayer if model.takes_luma_pass else None)
+    def _chain(self, options: Options, advance: Progress) -> Stage:
+        """The whole method: Colour(Refined(Ensemble(Tiled(network)), Tiled(refiner)))."""
+        model, second = self.compiled.model, self.compiled_refiner
+        refiner_cost = ROUND_COST * second.refiner.rounds if second else 0
+        network_weight = options.ensemble / (options.ensemble + refiner_cost)
+        network = Counted(self.compiled.map, advance, network_weight)
+        budget = self.compiled.voxel_budget()
+        tiled = Tiled(network, lambda shape: Tiling(shape, model.size_multiple, budget, options.tile))
+        grey: Stage = Ensemble(tiled, options.ensemble)
+        if second:
+            refiner = Counted(second.map, advance, 1 - network_weight)
+            grey = Refined(grey, Tiled(refiner, lambda shape: refiner_tiling(shape, options.tile)), options.context)
+        return Colour(grey, options.bayer if model.takes_luma_pass else None)
 
 
 def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
@@ -110,6 +136,6 @@ def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
     return Reconstruction(frames, deviation, residual, camera.calibration)
 
 
-def reconstruct(y: ArrayLike, mask: ArrayLike, **options: Any) -> Reconstruction:
-    """The video in y (h, w) or (n, h, w), exposed through mask (t, h, w). The keywords are `Reconstructor`'s."""
+def reconstruct(y: ArrayLike | Capture, mask: ArrayLike | None = None, **options: Any) -> Reconstruction:
+    """The video in a `Capture`, or in y ([n,] h, w) under mask (t, h, w). The keywords are `Reconstructor`'s."""
     return Reconstructor(**options)(y, mask)

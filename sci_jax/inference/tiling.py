@@ -14,6 +14,7 @@ from sci_jax.jobs import Answer, Job
 
 OVERLAP = 32
 SMALLEST_AUTOMATIC_TILE = 128
+REFINER_VOXELS = 2**21
 
 
 def _round_up(length: float, multiple: int) -> int:
@@ -41,16 +42,25 @@ def _blend_weights(spans: list[slice]) -> list[np.ndarray]:
     return [(fade / total[span]).astype(np.float32) for span in spans]
 
 
-class Tiling:
-    """How snapshots of one shape are cut into jobs, and the answers joined."""
+def _longest_side(shape: tuple[int, ...], voxel_budget: int) -> int:
+    if math.prod(shape) <= voxel_budget:
+        return max(shape[-2:])
+    return max(math.isqrt(voxel_budget // math.prod(shape[:-2])), SMALLEST_AUTOMATIC_TILE)
 
-    def __init__(self, shape: tuple[int, ...], multiple: int, voxel_budget: int, tile: int | None = None) -> None:
-        frames, self.size = math.prod(shape[:-2]), list(shape[-2:])
-        self.padded = [_round_up(side, multiple) for side in self.size]
-        if tile is None:
-            fits = frames * math.prod(self.padded) <= voxel_budget
-            tile = max(self.padded) if fits else max(math.isqrt(voxel_budget // frames), SMALLEST_AUTOMATIC_TILE)
+
+class Tiling:
+    """How masks of one shape, with their snapshots, are cut into jobs, and the answers joined."""
+
+    def __init__(
+        self, shape: tuple[int, ...], multiple: int, voxel_budget: int, tile: int | None = None, halve: bool = False
+    ) -> None:
+        """With `halve`, a tall enough frame that fits one tile gets two, so that two cores can share it."""
+        self.size = list(shape[-2:])
+        self.padded = height, width = [_round_up(side, multiple) for side in self.size]
+        tile = tile or _longest_side((*shape[:-2], height, width), voxel_budget)
         rows, columns = (_spans(side, tile, multiple) for side in self.padded)
+        if halve and len(rows) == len(columns) == 1 and height > SMALLEST_AUTOMATIC_TILE:
+            rows = _spans(height, _round_up((height + OVERLAP) / 2, multiple), multiple)
         self.tiles = list(itertools.product(rows, columns))
         self.weights = list(itertools.product(_blend_weights(rows), _blend_weights(columns)))
 
@@ -78,6 +88,12 @@ class Tiling:
                     whole[..., rows, columns] += np.outer(*weights) * part
         assert total is not None
         return total
+
+
+def refiner_tiling(shape: tuple[int, ...], tile: int | None = None) -> Tiling:
+    """A refiner's result depends a little on its tiles, so they do not depend on the machine's cores or memory."""
+    longest = _longest_side(shape, REFINER_VOXELS)
+    return Tiling(shape, 1, REFINER_VOXELS, min(tile or longest, longest), halve=True)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,11 +1,13 @@
-"""Reconstruction methods as Flax modules, all called as `model.apply(variables, y, mask, noise)`."""
+"""Reconstruction methods as Flax modules, and their weights files. Models start from y; refiners from a model."""
 
 from sci_jax.models.base import Estimate, Model, Runtime, Weights, build_model, register_model
 from sci_jax.models.block import CTMBlock
 from sci_jax.models.compact import CompactNetwork
 from sci_jax.models.gap_tv import GapTV
+from sci_jax.models.groups import GroupRefiner
 from sci_jax.models.layers import Conv, Dense
 from sci_jax.models.paper import PaperNetwork
+from sci_jax.models.refiner import Refiner, build_refiner, register_refiner
 
 __all__ = [
     "CTMBlock",
@@ -14,10 +16,14 @@ __all__ = [
     "Dense",
     "Estimate",
     "GapTV",
+    "GroupRefiner",
     "Model",
     "PaperNetwork",
+    "Refiner",
     "Runtime",
     "Weights",
     "build_model",
+    "build_refiner",
     "register_model",
+    "register_refiner",
 ]

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import flax.linen as nn
 import jax
@@ -43,11 +43,43 @@ class Runtime:
         return cls(dtype, **{"cpu_kernels": on_cpu, "unroll": not on_cpu} | choices)
 
 
-class Model(nn.Module):
-    """A reconstruction method. A subclass adds its sizes as fields and defines `__call__`."""
+class Method(nn.Module):
+    """What models and refiners share: settings, and weights by dotted name."""
 
     runtime: Runtime = dataclasses.field(default=Runtime(), kw_only=True)
     registered_name: ClassVar[str]
+
+    @nn.nowrap
+    def example_inputs(self) -> tuple[Any, ...]:
+        """Small arguments for `__call__`, from which the weights take their shapes."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def settings(self) -> dict[str, Any]:
+        """What `build_model` or `build_refiner` needs to make it again."""
+        names = [field.name for field in dataclasses.fields(self) if field.name not in ("runtime", "parent", "name")]
+        return {"name": self.registered_name} | {name: getattr(self, name) for name in names}
+
+    @nn.nowrap
+    def _draw_weights(self, key: Array) -> Weights:
+        variables = self.clone(runtime=Runtime()).init(key, *self.example_inputs())
+        return flatten_dict(variables.get("params", {}), sep=".")
+
+    @nn.nowrap
+    def initial_weights(self, seed: int = 0) -> Weights:
+        # It runs once, and optimising a generator for each tensor would take a CPU a minute.
+        options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+        return jax.jit(lambda key: self._draw_weights(key), compiler_options=options)(jax.random.key(seed))
+
+    @nn.nowrap
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = jax.eval_shape(lambda: self._draw_weights(jax.random.key(0)))
+        return {name: tensor.shape for name, tensor in shapes.items()}
+
+
+class Model(Method):
+    """A reconstruction method. A subclass adds its sizes as fields and defines `__call__`."""
+
     takes_luma_pass: ClassVar[bool] = True  # whether a Bayer mosaic gets a second pass, at full size
 
     def __call__(self, y: Snapshots, mask: Frames, noise: NoiseLevels) -> Estimate:
@@ -65,27 +97,9 @@ class Model(nn.Module):
         return 1024
 
     @nn.nowrap
-    def settings(self) -> dict[str, Any]:
-        """What `build_model` needs to make this model again."""
-        names = [field.name for field in dataclasses.fields(self) if field.name not in ("runtime", "parent", "name")]
-        return {"name": self.registered_name} | {name: getattr(self, name) for name in names}
-
-    @nn.nowrap
-    def _draw_weights(self, key: Array) -> Weights:
+    def example_inputs(self) -> tuple[Any, ...]:
         side = self.size_multiple * -(-8 // self.size_multiple)
-        example = jnp.zeros((1, side, side)), jnp.ones((1, 2, side, side)), jnp.zeros(1)
-        return flatten_dict(self.clone(runtime=Runtime()).init(key, *example).get("params", {}), sep=".")
-
-    @nn.nowrap
-    def initial_weights(self, seed: int = 0) -> Weights:
-        # It runs once, and optimising a generator for each tensor would take a CPU a minute.
-        options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
-        return jax.jit(lambda key: self._draw_weights(key), compiler_options=options)(jax.random.key(seed))
-
-    @nn.nowrap
-    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        shapes = jax.eval_shape(lambda: self._draw_weights(jax.random.key(0)))
-        return {name: tensor.shape for name, tensor in shapes.items()}
+        return jnp.zeros((1, side, side)), jnp.ones((1, 2, side, side)), jnp.zeros(1)
 
     @nn.nowrap
     def run(self, weights: Weights, y: Snapshots, mask: Frames, noise: NoiseLevels, method: str = "") -> Estimate:
@@ -99,38 +113,49 @@ def stacked_axes(name: str) -> int:
     return sum(part in ("phases", "blocks") for part in name.split("."))
 
 
-ModelType = TypeVar("ModelType", bound=type[Model])
-_MODELS: dict[str, type[Model]] = {}
+Kind = TypeVar("Kind", bound=Method)
+Registered = TypeVar("Registered", bound=type[Method])
 
 
-def register_model(name: str) -> Callable[[ModelType], ModelType]:
-    """Class decorator: configs and weights files may name this model."""
+class Registry(Generic[Kind]):
+    """The names by which configs and weights files know the models, or the refiners."""
 
-    def register(model: ModelType) -> ModelType:
-        model.registered_name = name
-        _MODELS[name] = model
-        return model
+    def __init__(self, kind: str) -> None:
+        self.kind, self.classes = kind, dict[str, Any]()
 
-    return register
+    def register(self, name: str) -> Callable[[Registered], Registered]:
+        """Class decorator."""
+
+        def register(method: Registered) -> Registered:
+            method.registered_name = name
+            self.classes[name] = method
+            return method
+
+        return register
+
+    def build(self, settings: Mapping[str, Any], runtime: Runtime | None = None) -> Kind:
+        """What `settings` describes: its registered `name`, and its fields."""
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()
+        }
+        name = fields.pop("name", None)
+        if name not in self.classes:
+            raise InputError(
+                f"unknown {self.kind} {name!r}; known are {', '.join(self.classes)}. "
+                "For your own, pass --plugin FILE or import it"
+            )
+        try:
+            return self.classes[name](**fields, runtime=runtime or Runtime())
+        except TypeError as error:
+            raise InputError(f"bad settings for {self.kind} {name!r}: {error}") from error
 
 
-def build_model(settings: Mapping[str, Any], runtime: Runtime | None = None) -> Model:
-    """The model that `settings` describes: its registered `name`, and its fields."""
-    fields: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()
-    }
-    name = fields.pop("name", None)
-    if name not in _MODELS:
-        raise InputError(
-            f"unknown model {name!r}; known are {', '.join(_MODELS)}. For your own, pass --plugin FILE or import it"
-        )
-    try:
-        return _MODELS[name](**fields, runtime=runtime or Runtime())
-    except TypeError as error:
-        raise InputError(f"bad settings for model {name!r}: {error}") from error
+_MODELS = Registry[Model]("model")
+register_model = _MODELS.register
+build_model = _MODELS.build
 
 
-def require_positive(model: Model, *fields: str) -> None:
+def require_positive(model: Method, *fields: str) -> None:
     for field in fields:
         if not isinstance(value := getattr(model, field), int) or value < 1:
             raise InputError(f"the model's {field} must be a positive whole number, not {value!r}")

@@ -1,4 +1,4 @@
-"""Weights files: safetensors whose metadata holds a format version and the model's settings."""
+"""Weights files: safetensors whose metadata holds a format version and the settings of a model and its refiner."""
 
 import json
 from collections.abc import Mapping
@@ -11,26 +11,28 @@ from safetensors.numpy import save
 
 from sci_jax.atomic import PathLike, atomic_path
 from sci_jax.errors import InputError, about
-from sci_jax.models import Model, Runtime, Weights, build_model
+from sci_jax.models import Model, Refiner, Runtime, Weights, build_model, build_refiner
+from sci_jax.models.base import Method
 from sci_jax.signatures import check_readable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
 _KEY = "sci_jax"  # a single entry, since safetensors writes several in no fixed order
+_REFINER_PREFIX = "refiner/"
 
 
-def read_tensors(path: PathLike) -> tuple[Weights, dict[str, str]]:
-    """The tensors of any safetensors file, as float32, and its metadata."""
+def read_tensors(path: PathLike, prefix: str = "") -> tuple[Weights, dict[str, str]]:
+    """The tensors of any safetensors file whose names start with `prefix`, as float32, and its metadata."""
     check_readable(Path(path))
     try:
         with safe_open(path, "numpy") as file:
-            names = file.keys()
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (it is no dict)
             return {name: file.get_tensor(name).astype(np.float32) for name in names}, file.metadata() or {}
     except (SafetensorError, OSError, TypeError) as error:
         raise InputError(f"{path}: not a whole safetensors file ({error}); pickled weights are never read") from error
 
 
-def check_weights(model: Model, weights: Weights) -> None:
+def check_weights(model: Method, weights: Weights) -> None:
     """Refuse weights that are not exactly the model's."""
     expected = model.weight_shapes()
     for name in sorted(expected.keys() | weights.keys()):
@@ -44,30 +46,58 @@ def check_weights(model: Model, weights: Weights) -> None:
             raise InputError(f"the tensor {name} holds NaN or infinite values")
 
 
+def _settings(metadata: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The model's, and the refiner's, which are empty if there is none. Format 1 has none."""
+    if _KEY not in metadata:
+        raise InputError("not a sci-jax weights file; `sci-jax convert` reads state dicts")
+    try:
+        header = json.loads(metadata[_KEY])
+        version, model = int(header["format_version"]), dict(header["model"])
+        refiner = dict(header.get("refiner") or {})
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"its metadata is damaged ({error!r})") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"has format version {version}, and this release reads {FORMAT_VERSION}; upgrade sci-jax")
+    return model, refiner
+
+
 def load_weights(path: PathLike | None = None, runtime: Runtime | None = None) -> tuple[Model, Weights]:
     """The model and weights in a file; by default, the shipped ones."""
     path = SHIPPED if path is None else path
-    weights, metadata = read_tensors(path)
+    tensors, metadata = read_tensors(path)
+    weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(_REFINER_PREFIX)}
     with about(path):
-        if _KEY not in metadata:
-            raise InputError("not a sci-jax weights file; `sci-jax convert` reads state dicts")
-        try:
-            header = json.loads(metadata[_KEY])
-            version, settings = int(header["format_version"]), dict(header["model"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"its metadata is damaged ({error!r})") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"has format version {version}, and this release reads {FORMAT_VERSION}; upgrade sci-jax")
-        model = build_model(settings, runtime)
+        model = build_model(_settings(metadata)[0], runtime)
         check_weights(model, weights)
     return model, weights
 
 
+def load_refiner(path: PathLike | None = None, runtime: Runtime | None = None) -> tuple[Refiner, Weights] | None:
+    """The refiner that a file names, and its weights."""
+    path = SHIPPED if path is None else path
+    tensors, metadata = read_tensors(path, _REFINER_PREFIX)
+    weights = {name.removeprefix(_REFINER_PREFIX): tensor for name, tensor in tensors.items()}
+    with about(path):
+        if not (settings := _settings(metadata)[1]):
+            return None
+        refiner = build_refiner(settings, runtime)
+        check_weights(refiner, weights)
+    return refiner, weights
+
+
 def save_weights(
-    path: PathLike, model: Model, weights: Weights, dtype: str = "float32", notes: Mapping[str, Any] | None = None
+    path: PathLike,
+    model: Model,
+    weights: Weights,
+    dtype: str = "float32",
+    notes: Mapping[str, Any] | None = None,
+    refiner: tuple[Refiner, Weights] | None = None,
 ) -> None:
-    """`notes` say where the weights come from; nothing reads them back."""
-    header = {"format_version": FORMAT_VERSION, "model": model.settings(), "notes": dict(notes or {})}
+    """`notes` say where the weights come from; nothing reads them back. A `refiner` runs after the model by default."""
+    header = {"format_version": FORMAT_VERSION, "model": model.settings(), "refiner": None, "notes": dict(notes or {})}
+    if refiner is not None:
+        header["refiner"] = refiner[0].settings()
+        weights = dict(weights) | {_REFINER_PREFIX + name: tensor for name, tensor in refiner[1].items()}
     tensors = {name: np.ascontiguousarray(tensor, dtype) for name, tensor in weights.items()}
     with atomic_path(path) as draft:
         draft.write_bytes(save(tensors, {_KEY: json.dumps(header)}))

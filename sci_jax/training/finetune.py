@@ -14,7 +14,7 @@ from sci_jax.calibration import Camera
 from sci_jax.inference.options import Options
 from sci_jax.io.capture import read_capture
 from sci_jax.io.contents import Contents, split_spec
-from sci_jax.models.weights import load_weights, save_weights
+from sci_jax.models.weights import load_refiner, load_weights, save_weights
 from sci_jax.training.config import base_config, stage_config
 from sci_jax.training.loop import Run
 from sci_jax.training.workdir import WEIGHTS_NAME
@@ -75,7 +75,7 @@ def finetune(
 ) -> Finetuned:
     """Train on from `weights` and write the better of the old and new ones. With a `workdir`, the run can resume.
 
-    `overrides` are fields of the training config, by dotted name.
+    `overrides` are fields of the training config, by dotted name. The refiner of `weights` is kept as it is.
     """
     level, is_bayer = _camera_settings(mask, noise, bayer, time_axis)
     config = _config(weights, clips, minutes, steps, seed)
@@ -83,10 +83,12 @@ def finetune(
         mask=os.path.abspath(os.path.expanduser(mask)), noise=level, vary_tone=True, bayer=is_bayer, time_axis=time_axis
     )
     config.update_from_flattened_dict(overrides or {})
+    refiner = load_refiner(None if config.init_from == "shipped" else config.init_from)
     with tempfile.TemporaryDirectory(prefix="sci-jax-") as scratch:
         run = Run(config, Path(workdir or scratch))
         before = run.validation(run.first_model, run.first_weights)[0]["psnr"]
         result = Finetuned(before, run.finish()["psnr"], level)
         best = load_weights(run.folder / WEIGHTS_NAME) if result.improved else (run.first_model, run.first_weights)
-    save_weights(output, *best, notes={"finetuned": dataclasses.asdict(result), "kept_new": result.improved})
+    notes = {"finetuned": dataclasses.asdict(result), "kept_new": result.improved}
+    save_weights(output, *best, notes=notes, refiner=refiner)
     return result

@@ -10,6 +10,7 @@ COLUMNS = {
     "psnr": ("PSNR", ".2f"),
     "ssim": ("SSIM", ".4f"),
     "rgb_psnr": ("RGB PSNR", ".2f"),
+    "context_psnr": ("in context", ".2f"),
     "coverage": ("within 2 sd", ".1%"),
     "rank_correlation": ("rank corr.", ".2f"),
     "seconds": ("seconds", ".2f"),

@@ -68,6 +68,8 @@ def run(arguments: Namespace) -> None:
         assert first is not None
         used = {"version": __version__, "model": reconstructor.compiled.model.settings(), "weights": arguments.weights}
         used |= {"ensemble": reconstructor.options.ensemble, "snapshots": len(capture.snapshots), "residual": residual}
+        second = reconstructor.compiled_refiner
+        used |= {"refiner": second.refiner.settings() if second else None, "context": reconstructor.options.context}
         _write(arguments, frames, deviations, used | dataclasses.asdict(first.calibration))
     kind = f"Bayer {first.calibration.bayer}" if first.calibration.bayer else "colour" if frames.shape[3:] else "grey"
     print(

@@ -1,0 +1,93 @@
+"""Square patches of a video: finding similar ones, reading them, and adding them back.
+
+A patch is named by its corner: frame, row and column.
+"""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+Video = Float[Array, "frame height width"]
+Corners = Int[Array, "*any 3"]
+Patches = Float[Array, "*any side side"]
+Shape = tuple[int, ...]
+
+TAPER_SHAPE = 2.5  # Kaiser's β
+
+
+def separable_filter(pictures: Array, taps: np.ndarray, padding: tuple[int, int], mode: str) -> Array:
+    """Correlate the last two axes with `taps`."""
+    for axis in (pictures.ndim - 2, pictures.ndim - 1):
+        length = pictures.shape[axis]
+        padded = jnp.pad(pictures, [padding if other == axis else (0, 0) for other in range(pictures.ndim)], mode)
+        shifted = [tap * jax.lax.slice_in_dim(padded, i, i + length, axis=axis) for i, tap in enumerate(taps.tolist())]
+        pictures = sum(shifted[1:], shifted[0])
+    return pictures
+
+
+def blur(pictures: Array, radius: int) -> Array:
+    """A mean over the last two axes, with weights that fall linearly."""
+    taps = np.bartlett(2 * radius + 3)[1:-1]
+    return separable_filter(pictures, taps / taps.sum(), (radius, radius), "edge")
+
+
+def _blocks(video: Video, corners: Corners, shape: Shape) -> Array:
+    def block(corner: Corners) -> Array:
+        return jax.lax.dynamic_slice(video, corner, shape, allow_negative_indices=False)
+
+    return jnp.vectorize(block, signature="(3)->(t,h,w)")(corners)
+
+
+def read(video: Video, corners: Corners, side: int) -> Patches:
+    return _blocks(video, corners, (1, side, side))[..., 0, :, :]
+
+
+def add(video: Video, corners: Corners, patches: Patches) -> Video:
+    """Add the patches, faded towards their edges. Those whose corners lie outside the video are dropped."""
+    side = patches.shape[-1]
+    taper = np.kaiser(side, TAPER_SHAPE).astype(np.float32)
+    faded = (patches * np.outer(taper, taper)).reshape(-1, side, side)
+    axes = jax.lax.ScatterDimensionNumbers((1, 2), (0,), (0, 1, 2))
+    return jax.lax.scatter_add(video, corners.reshape(-1, 3), faded, axes, mode="drop")
+
+
+def cover(shape: Shape, corners: Corners, side: int) -> Video:
+    """What `add` gives for patches of ones."""
+    counts = jnp.zeros(shape, jnp.float32).at[tuple(jnp.unstack(corners, axis=-1))].add(1, mode="drop")
+    return separable_filter(counts, np.kaiser(side, TAPER_SHAPE), (side - 1, 0), "constant")
+
+
+def grid(key: Array, shape: Shape, side: int, stride: int) -> Int[Array, "patch 3"]:
+    """Corners `stride` apart, at a random offset on each frame."""
+    frames, height, width = shape
+    frame, row, column = jnp.indices((frames, (height - side) // stride + 2, (width - side) // stride + 2))
+    down, across = jax.random.randint(key, (2, frames, 1, 1), 0, stride, jnp.int32)
+    corners = jnp.stack([frame, row * stride - down, column * stride - across], -1)
+    return jnp.clip(corners.reshape(-1, 3), 0, np.array(shape, np.int32) - np.array([1, side, side], np.int32))
+
+
+def search_window(shape: Shape, side: int, window: Shape) -> Shape:
+    """`window`, cut to the corners that a video has."""
+    return tuple(np.minimum(window, np.array(shape) - (0, side - 1, side - 1)).tolist())
+
+
+def match(
+    video: Video, corners: Int[Array, "patch 3"], side: int, window: Shape, count: int, spacing: int = 1
+) -> Int[Array, "patch count 3"]:
+    """The `count` patches nearest to each given one, by squared distance over pixels `spacing` apart.
+
+    The candidates are a `window` of corners around it, which moves inwards at the video's ends.
+    """
+    frames, rows, columns = window = search_window(video.shape, side, window)
+    last_start = np.array(video.shape) - (frames, rows + side - 1, columns + side - 1)
+    starts = jnp.clip(corners - np.array(window, np.int32) // 2, 0, last_start.astype(np.int32))
+    around = _blocks(video, starts, (frames, rows + side - 1, columns + side - 1))
+    own = _blocks(video, corners, (1, side, side))
+    distances = jnp.zeros((len(corners), *window), video.dtype)
+    for i, j in itertools.product(range(0, side, spacing), repeat=2):
+        distances += (around[..., i : i + rows, j : j + columns] - own[..., i : i + 1, j : j + 1]) ** 2
+    nearest = jax.lax.top_k(-distances.reshape(len(corners), -1), count)[1]
+    return starts[:, None] + jnp.stack(jnp.unravel_index(nearest, window), -1)

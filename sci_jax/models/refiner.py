@@ -1,0 +1,39 @@
+"""A refiner improves a model's answers to consecutive snapshots."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from flax.traverse_util import unflatten_dict
+from jaxtyping import Array, Float
+
+from sci_jax.models.base import Estimate, Frames, Method, Registry, Snapshots, Weights
+
+PixelNoise = Float[Array, "batch height width"]
+
+
+class Refiner(Method):
+    """A subclass adds its settings as fields and defines `__call__`. It must take any height and width."""
+
+    rounds: int = dataclasses.field(default=1, kw_only=True)
+
+    def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
+        """Improve `first`. The batch is one recording, in order; `noise` is the deviation of each pixel of y."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def example_inputs(self) -> tuple[Any, ...]:
+        y, frames = jnp.zeros((1, 16, 16)), jnp.ones((1, 2, 16, 16))
+        return y, frames, y, Estimate(frames, frames)
+
+    @nn.nowrap
+    def run(self, weights: Weights, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
+        """`apply`, for weights by dotted name."""
+        estimate: Any = self.apply({"params": unflatten_dict(weights, sep=".")}, y, mask, noise, first)
+        return estimate
+
+
+_REFINERS = Registry[Refiner]("refiner")
+register_refiner = _REFINERS.register
+build_refiner = _REFINERS.build

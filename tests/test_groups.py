@@ -1,0 +1,98 @@
+"""The group refiner and its parts, against an SVD and plain loops."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+from sci_jax import physics
+from sci_jax.models import Estimate, GroupRefiner, Runtime, patches
+from sci_jax.models.shrinkage import shrink
+from tests.helpers import psnr
+
+
+def shrunk_by_svd(group, level):
+    mean = group.mean(0)
+    left, values, right = np.linalg.svd(group - mean, full_matrices=False)
+    threshold = level * sum(np.sqrt(group.shape))
+    return mean + left * (values**5 / (values**4 + threshold**4)) @ right
+
+
+@pytest.mark.parametrize("shape", [(48, 100), (25, 16), (4, 4)])
+def test_shrinkage_scales_singular_values(shape):
+    rng, levels = np.random.default_rng(0), np.array([0.01, 0.03, 0.1])
+    fading = 0.8 ** np.arange(shape[1])  # singular values on both sides of each threshold
+    groups = 0.5 + 0.2 * rng.standard_normal((3, *shape)) * fading
+    expected = list(map(shrunk_by_svd, groups, levels))
+    assert np.abs(expected - groups).max() > 0.01
+    np.testing.assert_allclose(jax.jit(shrink)(groups, levels), expected, atol=1e-3)
+
+
+def test_shrinkage_stays_finite_on_flat_and_on_glaring_groups():
+    rng = np.random.default_rng(0)
+    groups = np.stack([np.zeros((48, 100)), 50 * np.outer(rng.random(48), rng.random(100))])
+    np.testing.assert_allclose(jax.jit(shrink)(groups, np.full(2, 1e-3)), groups, atol=1e-3)
+
+
+@pytest.mark.parametrize("spacing", [1, 3])
+def test_matching_finds_the_nearest_patches_in_the_window(spacing):
+    video, side = np.random.default_rng(0).random((6, 20, 13), np.float32), 4
+    corners = np.array([[0, 0, 0], [3, 8, 5], [5, 16, 9]], np.int32)
+    windows = [(range(3), range(5)), (range(2, 5), range(6, 11)), (range(3, 6), range(12, 17))]
+
+    def pixels(frame, row, column):
+        return video[frame, row : row + side : spacing, column : column + side : spacing]
+
+    found = jax.jit(patches.match, static_argnums=(2, 3, 4, 5))(video, corners, side, (3, 5, 16), 7, spacing)
+    for corner, window, nearest in zip(corners, windows, found, strict=True):
+        distances = {at: ((pixels(*at) - pixels(*corner)) ** 2).sum() for at in itertools.product(*window, range(10))}
+        assert list(map(tuple, nearest.tolist())) == sorted(distances, key=distances.get)[:7]
+
+
+def test_patches_are_added_back_under_a_taper():
+    rng, shape = np.random.default_rng(0), (3, 9, 11)
+    corners, video = rng.integers((3, 6, 8), size=(40, 3)), rng.random(shape, np.float32)
+    expected = np.zeros(shape)
+    for frame, row, column in corners:
+        expected[frame, row : row + 4, column : column + 4] += np.outer(*2 * [np.kaiser(4, 2.5)])
+    corners = np.r_[corners, [[3, 0, 0]]]  # outside the video
+    np.testing.assert_allclose(patches.cover(shape, corners, 4), expected, atol=1e-5)
+    added = patches.add(0 * video, corners, patches.read(video, corners, 4))
+    np.testing.assert_allclose(added, expected * video, atol=1e-5)
+
+
+def problem(truth):
+    """Two snapshots of four frames, and a noisy first estimate."""
+    truth, mask = truth.reshape(2, 4, *truth.shape[1:]), physics.random_mask((4, *truth.shape[1:]))
+    first = truth + 0.04 * np.random.default_rng(0).standard_normal(truth.shape, np.float32)
+    y = (truth * mask).sum(1)
+    return y, np.stack([mask, mask]), np.zeros_like(y), Estimate(first, np.full_like(first, 2 * np.log(0.04)))
+
+
+def test_chunks_do_not_change_the_result(video):
+    inputs = problem(truth := video[:8, 40:72, 40:72])
+    plain, tuned = (jax.jit(GroupRefiner(rounds=1, runtime=r).run)({}, *inputs) for r in (Runtime(), Runtime.tuned()))
+    np.testing.assert_allclose(tuned.frames, plain.frames, atol=1e-4)
+    assert psnr(truth, plain.frames) > psnr(truth, inputs[-1].frames) + 4
+
+
+def test_many_rounds_do_not_diverge_where_nothing_can_be_shrunk():
+    truth = np.random.default_rng(1).integers(2, size=(8, 12, 12)).astype("f4")
+    y, mask, noise, first = problem(truth)
+    frames = jax.jit(GroupRefiner(rounds=60, stride=2).run)({}, y, mask, noise, first).frames
+    assert np.abs(frames).max() < 2
+    np.testing.assert_allclose((frames * mask).sum(1), y, atol=0.02)
+
+
+def test_gradients_match_finite_differences(video):
+    y, mask, noise, first = problem(truth := video[:8, 40:52, 40:52])
+    refiner, direction = GroupRefiner(rounds=1, members=8), np.random.default_rng(2).standard_normal(y.shape)
+
+    @jax.jit
+    @jax.value_and_grad
+    def error(step):  # one round's groups come from `first`, so they do not move with y
+        frames = refiner.run({}, y + step * direction, mask, noise, first).frames
+        return ((frames.reshape(truth.shape) - truth) ** 2).sum()
+
+    np.testing.assert_allclose(error(0.01)[1], (error(0.011)[0] - error(0.009)[0]) / 0.002, rtol=0.02)
