@@ -175,6 +175,7 @@ assert list(run.compiled.programs) == [(jax.device_count(), 4, 32, 32)]
         {"tile": 8},
         {"refine": -1},
         {"refine": 1.5},
+        {"refine": True},
         {"context": 64},
         {"noise_growth": -0.1},
         {"gain": 0},

@@ -31,6 +31,9 @@ class Options(CameraOptions):
         self._count("ensemble", 1, MAX_ENSEMBLE)
         if self.phases is not None:
             self._count("phases", 1, 1000)
+        for name in ("refine", "context"):
+            if getattr(self, name) is True:  # it would pass for 1
+                raise InputError(f"{name} takes a number, not True; leave it out for the default")
         if self.refine is not None:
             self._count("refine", 0, MAX_ROUNDS)
         if self.context is not None:

@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from sci_jax import physics
+from sci_jax.errors import InputError
 from sci_jax.models import group_variance, patches
 from sci_jax.models.base import Estimate, Frames, Snapshots, require_positive
 from sci_jax.models.patches import Video
@@ -76,6 +77,8 @@ class GroupRefiner(Refiner):
 
     def __post_init__(self) -> None:
         require_positive(self, "rounds", "steps", "patch", "members", "stride")
+        if len(self.window) != 3 or min(self.window) < 2 or not self.first_level >= self.last_level > 0:
+            raise InputError("the refiner needs a window of three sizes over 1, and positive levels that fall")
         super().__post_init__()
 
     def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
