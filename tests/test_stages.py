@@ -131,6 +131,13 @@ def test_windows_slide_over_each_plane_and_answers_keep_their_order(context, win
     assert sum(shares) == pytest.approx(6)
 
 
+def test_the_default_window_is_shorter_for_large_snapshots(video, monkeypatch):
+    monkeypatch.setattr("sci_jax.inference.refinement.DEFAULT_WINDOW_VOXELS", video[:19].size)
+    refiner = Fake()
+    list(Refined(Fake(), refiner)(recording(video[:12], planes=2)))
+    assert windows_of(refiner) == [[0, 10], [1, 11], [10, 20], [11, 21]]
+
+
 def test_a_snapshot_in_two_windows_takes_their_mean(video):
     refiner = Fake(lambda window: Answer(np.full_like(window.mask, window.y.max()), None))
     assert [answer.frames.mean() for answer in Refined(Fake(), refiner, 1)(recording(video[:12]))] == [10, 15, 20]

@@ -13,7 +13,7 @@ from sci_jax.jobs import Answer, Job, stack, stack_answers
 Snapshot = list[Job]  # its planes, each with its first answer
 
 DEFAULT_CONTEXT = 3
-DEFAULT_WINDOW_VOXELS = 2**26  # past this, the default window holds fewer snapshots
+DEFAULT_WINDOW_VOXELS = 50_000_000  # the default window holds fewer snapshots past this, to stay within 4 GiB
 COMPARED_PIXELS = 256  # along each side
 
 
