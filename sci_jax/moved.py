@@ -1,7 +1,6 @@
 """Modules that have moved. Importing an old path gives the module at its new one."""
 
 import importlib
-import importlib.abc
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -19,9 +18,14 @@ MOVED = {
 }
 
 
-class MovedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class MovedModules:
+    """A finder and its loader. Importing their base classes would be a third of what `--help` imports."""
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in MOVED else None
+        return ModuleSpec(name, self) if name in MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes an empty module, which `exec_module` replaces."""
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(MOVED[module.__name__])
