@@ -13,15 +13,13 @@ import cv2
 import numpy as np
 
 import sci_jax
-from experiments.videos import SIDE, held_out_videos, slow_videos
+from experiments.videos import SIDE, cropped_mask, held_out_videos, slow_videos
 from sci_jax import physics
-from sci_jax.calibration import normalized_mask
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sources import find_clips
 from sci_jax.evaluation import metrics
 from sci_jax.evaluation.protocol import mean_scores, score_scene
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.io.capture import read_mask
 from sci_jax.io.pictures import crop_to
 from sci_jax.io.scenes import Scene
 
@@ -39,11 +37,13 @@ class Studies:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.videos = functools.partial(held_out_videos, arguments.clips)
         self.clips, self.weights = arguments.clips, arguments.weights
-        self.masks = {file: normalized_mask(read_mask(file))[0][:, :SIDE, :SIDE] for file in arguments.mask}
+        self.masks = {file: cropped_mask(file) for file in arguments.mask}
+
+    def score(self, scene: Scene, **options: Any) -> dict[str, float]:
+        return score_scene(scene, weights=None if "method" in options else self.weights, **options)
 
     def scores(self, mask: np.ndarray, **options: Any) -> list[dict[str, float]]:
-        options = options if "method" in options else options | {"weights": self.weights}
-        return [score_scene(Scene(video, mask), **options) for video in self.videos(*mask.shape[:2])]
+        return [self.score(Scene(video, mask), **options) for video in self.videos(*mask.shape[:2])]
 
     def psnr(self, mask: np.ndarray, **options: Any) -> float:
         return mean_scores(self.scores(mask, **options))["psnr"]
@@ -84,7 +84,7 @@ class Studies:
         mask, slow = sci_jax.random_mask((8, SIDE, SIDE)), slow_videos(self.clips, 8)
         for rounds in (0, 2, 5, 10, 20):
             yield f"{rounds} rounds, clips", _with_coverage(self.scores(mask, refine=rounds))
-            scores = [score_scene(Scene(video, mask), weights=self.weights, refine=rounds) for video in slow]
+            scores = [self.score(Scene(video, mask), refine=rounds) for video in slow]
             yield f"{rounds} rounds, slow layers", _with_coverage(scores)
 
     def context(self) -> Iterator[Row]:
@@ -102,7 +102,7 @@ class Studies:
             }
             for name, group in recordings.items():
                 scenes = (Scene(np.concatenate(recording), mask) for recording in group)
-                scores = [score_scene(scene, weights=self.weights, sweep="forward") for scene in scenes]
+                scores = [self.score(scene, sweep="forward") for scene in scenes]
                 gains = [score["context_psnr"] - score["psnr"] for score in scores]
                 yield f"{kind}, {name}", {"gain": float(np.mean(gains)), "least": min(gains), "most": max(gains)}
 
@@ -125,11 +125,12 @@ class Studies:
             ("Bayer", mosaics, "rgb_psnr"),
             ("three channels", [Scene(v, mask) for v in videos], "psnr"),
         ):
-            ours = mean_scores(score_scene(scene, weights=self.weights) for scene in scenes)
-            network = mean_scores(score_scene(scene, weights=self.weights, refine=0) for scene in scenes)
-            classical = mean_scores(score_scene(scene, method="gap-tv") for scene in scenes)
-            psnrs = {"default": ours[key], "network": network[key], "gap-tv": classical[key]}
-            yield name, psnrs | {"coverage": 100 * ours["coverage"]}
+            means = {
+                method: mean_scores(self.score(scene, **options) for scene in scenes)
+                for method, options in METHODS.items()
+            }
+            psnrs = {method: scores[key] for method, scores in means.items()}
+            yield name, psnrs | {"coverage": 100 * means["default"]["coverage"]}
 
     def tiles(self) -> Iterator[Row]:
         for tile in (224, 128, 64):

@@ -12,10 +12,8 @@ import jax
 import numpy as np
 
 import sci_jax
-from experiments.videos import SIDE, held_out_videos, slow_videos
-from sci_jax.calibration import normalized_mask
+from experiments.videos import SIDE, cropped_mask, held_out_videos, slow_videos
 from sci_jax.inference import enable_compilation_cache
-from sci_jax.io.capture import read_mask
 from sci_jax.models import Estimate, GroupRefiner, Runtime
 from sci_jax.models.group_variance import POWERS
 
@@ -63,7 +61,7 @@ def main() -> None:
     usual, rounds = sci_jax.random_mask((8, SIDE, SIDE)), GroupRefiner().rounds
     cases = {f"{n} rounds": (usual, 0.0, n) for n in (2, rounds, 2 * rounds)} | {"noise 0.05": (usual, 0.05, rounds)}
     cases |= {f"{t} frames": (sci_jax.random_mask((t, SIDE, SIDE)), 0.0, rounds) for t in (2, 16)}
-    cases |= {file: (normalized_mask(read_mask(file))[0][:, :SIDE, :SIDE], 0.02, rounds) for file in arguments.mask}
+    cases |= {file: (cropped_mask(file), 0.02, rounds) for file in arguments.mask}
     rows = {name: np.concatenate(list(samples(arguments.clips, *case)), dtype=float) for name, case in cases.items()}
     every = np.concatenate(list(rows.values()))
     factor, powers = fit(every[:, 0], every[:, 1:])

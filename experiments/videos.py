@@ -1,12 +1,18 @@
-"""Videos in [0, 1] that no training has seen."""
+"""What the studies expose: videos in [0, 1] that no training has seen, and real masks of their size."""
 
 import numpy as np
 
+from sci_jax.calibration import normalized_mask
 from sci_jax.data import synthetic
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sampler import CropSampler
+from sci_jax.io.capture import read_mask
 
 SIDE = 128
+
+
+def cropped_mask(file: str) -> np.ndarray:
+    return normalized_mask(read_mask(file))[0][:, :SIDE, :SIDE]
 
 
 def held_out_videos(clips: str, frames: int, side: int = SIDE) -> list[np.ndarray]:
