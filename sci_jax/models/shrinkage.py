@@ -1,7 +1,7 @@
 """Shrinking the small singular values of groups of patches, with matrix products and no SVD.
 
-LAPACK is left out on purpose. On a CPU, two programs that each wait on a batched LAPACK call can hold all of XLA's
-threads and hang, and its own threads slow such small matrices down.
+LAPACK is left out on purpose. On a CPU, two programs with batched LAPACK calls have hung side by side, probably each
+waiting for XLA's threads, and LAPACK's own threads slow such small matrices down.
 """
 
 import jax
