@@ -14,6 +14,7 @@ from jaxtyping import UInt8
 from sci_jax.atomic import atomic_path, check_output
 
 Volume = UInt8[np.ndarray, "time height width"]
+Pyramid = list[Volume]  # one stretch of a clip at each scale, largest first
 Labelled = tuple[dict, Volume]
 
 LAYOUT_VERSION = 1  # raise it when the same inputs would give other volumes

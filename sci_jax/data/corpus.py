@@ -11,7 +11,8 @@ import skimage.util
 from tqdm import tqdm
 
 from sci_jax.data import synthetic
-from sci_jax.data.cache import Labelled, Volume, cached_volumes
+from sci_jax.data.cache import Labelled, Pyramid, cached_volumes
+from sci_jax.data.making import make_clips
 from sci_jax.data.sources import Clip, find_clips
 from sci_jax.errors import InputError
 from sci_jax.io.pictures import to_grey
@@ -19,8 +20,6 @@ from sci_jax.io.pictures import to_grey
 SCALES = (1, 0.8, 0.62, 0.48, 0.36)
 SMALLEST_SIDE, LARGEST_SIDE = 64, 1080
 SEGMENT_FRAMES = 128  # longer clips are cut, which bounds the memory that decoding takes
-
-Pyramid = list[Volume]  # one stretch of a clip at each scale, largest first
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,42 +57,30 @@ def held_out_names(names: Sequence[str], share: float) -> list[str]:
     return ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)]
 
 
-def _synthesize(
-    stills: list[np.ndarray], clips: list[Pyramid], count: int, side: int, frames: int, seed: int
-) -> Iterator[Labelled]:
-    rng = np.random.default_rng([seed, count])
-
-    def pick_picture() -> np.ndarray:
-        if stills and (not clips or rng.random() < 0.6):
-            return stills[rng.integers(len(stills))]
-        sharpest = clips[rng.integers(len(clips))][:3]
-        volume = sharpest[rng.integers(len(sharpest))]
-        return volume[rng.integers(len(volume))]
-
-    for _ in tqdm(range(count), "making synthetic clips", leave=False, disable=None):
-        yield {}, synthetic.moving_layers(rng, pick_picture, side, frames)
-
-
 def load_corpus(
     source: str,
     *,
     side: int,
     frames: int,
     synthetic_clips: int = 0,
+    slowed_clips: int = 0,
+    scientific_clips: int = 0,
     held_out_share: float = 0.075,
     cache: str = "",
     seed: int = 0,
 ) -> Corpus:
     """The clips of `source`; with none, synthetic ones alone. Those hold crops of `frames` x `side` x `side`."""
 
-    def layers(origin: object, stills: list[np.ndarray], clips: list[Pyramid], count: int) -> list[Pyramid]:
-        sizes = count, side + 32, max(frames, 24), seed
-        return [[v] for _, v in cached_volumes(cache, (origin, sizes), lambda: _synthesize(stills, clips, *sizes))]
+    def made(kind: str, count: int, origin: object, stills: list[np.ndarray], clips: list[Pyramid]) -> list[Pyramid]:
+        order = kind, count, side + 32, frames, seed
+        return [[v] for _, v in cached_volumes(cache, (origin, order), lambda: make_clips(stills, clips, *order))]
 
+    scientific = made("scientific", scientific_clips, None, [], []) if scientific_clips else []
     if not source:
         seen, unseen = synthetic.TRAINING_PICTURES, synthetic.HELD_OUT_PICTURES
-        training = layers(seen, synthetic.bundled_pictures(seen), [], max(synthetic_clips, 1))
-        return Corpus(training, [], layers(unseen, synthetic.bundled_pictures(unseen), [], 16), list(unseen))
+        training = made("layers", max(synthetic_clips, 1), seen, synthetic.bundled_pictures(seen), [])
+        held_out = made("layers", 16, unseen, synthetic.bundled_pictures(unseen), [])
+        return Corpus(training + scientific, [], held_out, list(unseen))
 
     clips = find_clips(source)
     names = held_out_names([clip.name for clip in clips if not clip.is_still], held_out_share)
@@ -107,4 +94,6 @@ def load_corpus(
             stills.append(pyramid[0][0])
         else:
             (held_out if label["clip"] in names else training).append(pyramid)
-    return Corpus(training, layers((identity, names), stills, training, synthetic_clips), held_out, names)
+    layers = made("layers", synthetic_clips, (identity, names), stills, training)
+    slowed = made("slowed", slowed_clips, (identity, names), stills, training) if slowed_clips else []
+    return Corpus(training, layers + slowed + scientific, held_out, names)

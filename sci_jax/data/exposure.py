@@ -1,6 +1,5 @@
-"""One training example from one crop, on the device: tone, mask and noise."""
+"""Training examples from crops, on the device: tone, mask and noise."""
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -8,9 +7,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
 from sci_jax import physics
+from sci_jax.data import cameras
+from sci_jax.data.cameras import Square
+from sci_jax.data.dice import Dice
 
-Square = Float[Array, "time side side"]
 Crop = UInt8[Array, "time side side"]
+Crops = UInt8[Array, "snapshot time side side"]
+Scene = Float[Array, "snapshot time side side"]
+
+MOST_NOISE = 0.06  # for each root of the frame count
+MOST_BOOST = 12.0
 
 
 class Example(NamedTuple):
@@ -20,86 +26,92 @@ class Example(NamedTuple):
     noise: Float[Array, ""]
 
 
-class _Dice:
-    """Scalar draws served from one random vector, since each call of a generator adds to the compile time."""
+class Recording(NamedTuple):
+    """Consecutive snapshots from one camera. The mask and the noise are what a method is told, not the true ones."""
 
-    def __init__(self, key: Array) -> None:
-        scalars, *self._keys = jax.random.split(key, 4)
-        self._scalars = iter(jax.random.uniform(scalars, (40,)))
+    frames: Scene
+    y: Float[Array, "snapshot side side"]
+    mask: Scene
+    noise: Float[Array, "snapshot"]
+    pixel_noise: Float[Array, "snapshot side side"]
 
-    def between(self, low: float | Array, high: float) -> Array:
-        return low + (high - low) * next(self._scalars)
-
-    def chance(self, probability: float | Array) -> Array:
-        return next(self._scalars) < probability
-
-    def key(self) -> Array:
-        return self._keys.pop()
+    def first(self) -> Example:
+        return Example(self.frames[0], self.y[0], self.mask[0], self.noise[0])
 
 
-def _vary_tone(dice: _Dice, crop: Crop) -> Square:
-    frames = (crop / 255.0) ** jnp.exp(dice.between(-0.3, 0.3))
+def _vary_tone(dice: Dice, crops: Crops) -> Scene:
+    frames = (crops / 255.0) ** jnp.exp(dice.between(-0.3, 0.3))
     return jnp.where(dice.chance(0.15), 1 - frames, frames) * jnp.minimum(dice.between(0.5, 2.0), 1)
 
 
-def _binary_mask(dice: _Dice, frames: int, side: int, optical: Array) -> Square:
-    """Random or shifting, of any density; at times periodic, or with every pixel open equally often."""
-    tile = math.isqrt(frames - 1) + 1
-    # A sensor with a shutter in each pixel. Most give one frame to each pixel of a square tile.
-    pixel_coded = ~optical & dice.chance(0.5 if tile**2 == frames else 0.09)
-    tiled = pixel_coded & dice.chance(0.6 if tile**2 == frames else 0.15)
-    shifting = dice.chance(0.45) & ~pixel_coded
-    coarse = jnp.where(dice.chance(0.4), 2.0, dice.between(1.3, 3.0))
-    element = jnp.where(optical & dice.chance(0.6), coarse, 1.0)  # pixels under one mask element
-    periodic = dice.chance(jnp.where(pixel_coded, 0.35, 0.03))
-    period = jnp.where(periodic, 2 ** dice.between(jnp.where(pixel_coded, 1, 2), 5).astype(int), side + frames)
-
-    times = jnp.arange(frames)
-    rows = ((jnp.arange(side) / element + dice.between(0, 0.99)).astype(int) % period)[:, None]
-    columns = ((jnp.arange(side) + shifting * times[:, None]) / element + dice.between(0, 0.99)).astype(int) % period
-    field = jax.random.uniform(dice.key(), (frames, side + frames, side + frames))
-    turns = field[0, :tile, :tile].ravel().argsort().reshape(tile, tile) % frames
-    field = field[(times * ~shifting)[:, None, None], rows, columns[:, None]]
-    field = jnp.where(dice.chance(0.5), field, field[::-1])
-
-    density = jnp.where(dice.chance(0.2), dice.between(0.12, 0.7), 0.5)
-    openings = jnp.where(dice.chance(0.3), 1, jnp.ceil(frames * dice.between(0.02, 0.5)))
-    rank = sum(field > other for other in field)
-    mask = jnp.where(pixel_coded, rank < openings, field < density)
-    in_turn = jnp.tile(turns, (side // tile + 1,) * 2)[:side, :side] == times[:, None, None]
-    return jnp.where(tiled, in_turn, mask).astype(jnp.float32)
+def _brighten(dice: Dice, scene: Scene) -> Scene:
+    """Calibration brings the brightest 5x5 mean of y near white, so small moving lights reach a method far above 1."""
+    white = jax.lax.reduce_window(scene.mean(1), 0.0, jax.lax.add, (1, 5, 5), (1, 1, 1), "VALID").max() / 25
+    boost = jnp.clip(dice.between(0.5, 1) / (white + 1e-3), 1, MOST_BOOST)
+    return scene * jnp.where(dice.chance(jnp.where(white < 0.5 * scene.max(), 0.75, 0.2)), boost, 1)
 
 
-def _through_optics(dice: _Dice, mask: Square) -> Square:
-    """The mask as a camera records it: blurred, never black, and uneven."""
-    leak = dice.between(0, 0.22)
-    for axis in (1, 2):
-        before, after = leak * dice.between(0.5, 1.3), leak * dice.between(0.5, 1.3)
-        mask = (1 - before - after) * mask + before * jnp.roll(mask, 1, axis) + after * jnp.roll(mask, -1, axis)
-    floor, uneven = dice.between(0, 0.2), jax.random.uniform(dice.key(), mask.shape, minval=0.94)
-    return (floor + (1 - floor) * mask) * dice.between(0.6, 1.0) * uneven
+def _local_power(y: Array) -> Array:
+    """The square of y's 5x5 means, relative to its mean."""
+    power = jax.lax.reduce_window(y, 0.0, jax.lax.add, (1, 5, 5), (1, 1, 1), "SAME") ** 2
+    return power / (power.mean() + 1e-6)
 
 
-def _measure(dice: _Dice, frames: Square, mask: Square, noise: Array) -> Example:
+def _measure(dice: Dice, scene: Scene, mask: Square, noise: Array) -> Recording:
     """Part of the noise is constant, like read noise, and part grows with the signal, like a calibration error."""
-    y, share = physics.forward(frames, mask), dice.between(0, 1)
+    y, share = physics.forward(scene, mask), dice.between(0, 1)
     profile = jnp.sqrt(1 - share + share * y**2 / ((y**2).mean() + 1e-6))
-    return Example(frames, y + noise * profile * jax.random.normal(dice.key(), y.shape), mask, noise)
+    y += noise * profile * jax.random.normal(dice.key(), y.shape)
+    pixel_noise = noise * jnp.sqrt(1 - share + share * _local_power(y))  # the true profile would give the clean y away
+    return Recording(scene, y, jnp.broadcast_to(mask, scene.shape), jnp.full(len(y), noise), pixel_noise)
+
+
+def _as_estimated(dice: Dice, recording: Recording, mask: Square) -> Recording:
+    """What calibration would tell of a recording, given `mask` for its true one."""
+    unexplained = jnp.sqrt(((recording.y - physics.forward(recording.frames, mask)) ** 2).mean())
+    false_alarm = dice.chance(0.04) * dice.between(0, 1) ** 2 * 0.1  # fine texture passes for noise
+    noise = jnp.maximum(unexplained * jnp.exp(dice.between(-0.4, 0.4)), false_alarm)
+    noise = jnp.where(noise > 1e-5, noise, 0)
+    growth = dice.chance(0.5) * dice.between(0, 2) * _local_power(recording.y)
+    return recording._replace(
+        mask=jnp.broadcast_to(mask, recording.mask.shape),
+        noise=jnp.full_like(recording.noise, noise),
+        pixel_noise=noise * jnp.sqrt(1 + growth),
+    )
+
+
+def record_any_camera(key: Array, crops: Crops) -> Recording:
+    """A fresh mask and noise level, so that the weights serve cameras that they never saw."""
+    (dice, for_error), (_, frames, side, _) = map(Dice, jax.random.split(key)), crops.shape
+    scene, optical = _brighten(dice, _vary_tone(dice, crops)), dice.chance(0.18)
+    mask = cameras.binary_mask(dice, frames, side, optical)
+    mask = jnp.where(optical, cameras.through_optics(dice, mask), mask)
+
+    is_sheared = dice.chance(0.025 if frames <= 8 else 0.12) & (mask[0].mean() > 0.26)  # such cameras are half open
+    step = is_sheared * jnp.array([-2, -1, 1, 2])[dice.between(0, 3.99).astype(int)]
+    scene = cameras.sheared(scene, step)
+    mask = jnp.where(is_sheared, cameras.sheared(jnp.broadcast_to(mask[0], mask.shape), step), mask)
+    turned = dice.chance(0.5)
+    scene, mask = (jnp.where(turned, video.mT, video) for video in (scene, mask))
+
+    noise = dice.chance(jnp.where(optical, 0.75, 0.14)) * dice.between(0, 1) ** 2 * MOST_NOISE * frames**0.5
+    is_off = optical & (noise > 0) & dice.chance(0.6)
+    true_mask = mask + is_off * cameras.recording_error(for_error, mask)
+    return _as_estimated(for_error, _measure(dice, scene, true_mask, noise), mask)
+
+
+def record_one_camera(key: Array, crops: Crops, mask: Square, noise: float, vary_tone: bool) -> Recording:
+    """A given mask, with between half and one and a half times its camera's noise."""
+    dice = Dice(key)
+    scene = _vary_tone(dice, crops) if vary_tone else crops / 255.0
+    return _measure(dice, scene, mask, noise * dice.between(0.5, 1.5))
 
 
 def expose_any_camera(key: Array, crop: Crop) -> Example:
-    """A fresh mask and noise level, so that the weights serve cameras that they never saw."""
-    dice, (frames, side, _) = _Dice(key), crop.shape
-    optical = dice.chance(0.18)
-    mask = _binary_mask(dice, frames, side, optical)
-    mask = jnp.where(optical, _through_optics(dice, mask), mask)
-    mask = jnp.where(dice.chance(0.5), mask, mask.swapaxes(1, 2))
-    noise = dice.chance(jnp.where(optical, 0.8, 0.07)) * dice.between(0, 1) ** 2 * 0.05 * frames**0.5
-    return _measure(dice, _vary_tone(dice, crop), mask, noise)
+    """`record_any_camera`, for one snapshot."""
+    return record_any_camera(key, crop[None]).first()
 
 
 def expose_one_camera(key: Array, crop: Crop, mask: Square, noise: float, vary_tone: bool) -> Example:
-    """A given mask, with between half and one and a half times its camera's noise."""
-    dice = _Dice(key)
-    frames = _vary_tone(dice, crop) if vary_tone else crop / 255.0
-    return _measure(dice, frames, mask, noise * dice.between(0.5, 1.5))
+    """`record_one_camera`, for one snapshot."""
+    return record_one_camera(key, crop[None], mask, noise, vary_tone).first()

@@ -3,8 +3,7 @@
 import numpy as np
 from jaxtyping import UInt8
 
-from sci_jax.data.cache import Volume
-from sci_jax.data.corpus import Pyramid
+from sci_jax.data.cache import Pyramid, Volume
 from sci_jax.errors import InputError
 
 MASK_ALIGNMENT = 4  # a periodic mask must meet the network's patches in training as it will in use
@@ -13,14 +12,14 @@ MASK_ALIGNMENT = 4  # a periodic mask must meet the network's patches in trainin
 class CropSampler:
     """Crops at a random scale, place and time, under a random flip, quarter turn and direction of time."""
 
-    def __init__(self, clips: list[Pyramid], side: int, frames: int, what: str = "clip") -> None:
+    def __init__(self, clips: list[Pyramid], side: int, frames: int, what: str = "clip", evenly: bool = False) -> None:
         self.side, self.frames = side, frames
         usable = ([v for v in clip if len(v) >= frames and min(v.shape[1:]) >= side] for clip in clips)
         self.clips = [clip for clip in usable if clip]
         if not self.clips:
             raise InputError(f"no {what} has {frames} frames of at least {side}x{side}; use a smaller crop")
         # By squared length: crops of a short clip are nearly all the same few frames.
-        self.shares = np.cumsum([len(clip[0]) ** 2 for clip in self.clips], dtype=float)
+        self.shares = np.cumsum([1 if evenly else len(clip[0]) ** 2 for clip in self.clips], dtype=float)
 
     def draw(self, rng: np.random.Generator, clip: int | None = None) -> Volume:
         pick, scale, *place, flip_t, flip_h, flip_w, turn = rng.random(9).tolist()
@@ -39,7 +38,7 @@ class MixedSampler:
         self, real: list[Pyramid], synthetic: list[Pyramid], synthetic_share: float, side: int, frames: int, seed: int
     ) -> None:
         self.real = CropSampler(real, side, frames)
-        self.synthetic = CropSampler(synthetic, side, frames) if synthetic else self.real
+        self.synthetic = CropSampler(synthetic, side, frames, evenly=True) if synthetic else self.real
         self.synthetic_share, self.seed = synthetic_share, seed
 
     def crops(self, step: int, examples: range | list[int]) -> UInt8[np.ndarray, "batch time height width"]:

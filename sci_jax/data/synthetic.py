@@ -20,14 +20,18 @@ def bundled_pictures(names: Sequence[str]) -> list[np.ndarray]:
     return [to_grey(getattr(skimage.data, name)()) for name in names]
 
 
-def _random_path(rng: np.random.Generator, speed: float, frames: int) -> Path2D:
+def as_bytes(video: np.ndarray) -> Volume:
+    return video.round().clip(0, 255).astype(np.uint8)
+
+
+def random_path(rng: np.random.Generator, speed: float, frames: int) -> Path2D:
     """An accelerating shift of about `speed` pixels a frame, with some rotation, zoom and shear."""
     velocity, acceleration = rng.normal(0, speed, 2), rng.normal(0, speed / 25, 2)
     strain = rng.normal(0, speed / 400, (2, 2))
     return [(np.eye(2) + t * strain, t * velocity + t * t / 2 * acceleration) for t in np.arange(frames) - frames / 2]
 
 
-def _film(picture: np.ndarray, path: Path2D, side: int, centre: np.ndarray, zoom: float) -> np.ndarray:
+def film(picture: np.ndarray, path: Path2D, side: int, centre: np.ndarray, zoom: float) -> np.ndarray:
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     middle = np.full(2, side / 2)
     maps = (np.c_[zoom * linear, centre + shift - zoom * linear @ middle] for linear, shift in path)
@@ -44,22 +48,22 @@ def _random_outline(rng: np.random.Generator) -> np.ndarray:
 def moving_layers(rng: np.random.Generator, pick_picture: Callable[[], np.ndarray], side: int, frames: int) -> Volume:
     """A background, and up to three cut-outs that move faster in front of it."""
 
-    def film(picture: np.ndarray, path: Path2D) -> np.ndarray:
-        return _film(picture, path, side, rng.uniform(0.35, 0.65, 2) * picture.shape[::-1], rng.uniform(0.95, 1.25))
+    def shoot(picture: np.ndarray, path: Path2D) -> np.ndarray:
+        return film(picture, path, side, rng.uniform(0.35, 0.65, 2) * picture.shape[::-1], rng.uniform(0.95, 1.25))
 
-    video = film(pick_picture(), _random_path(rng, rng.choice([0, 0, 0.1, 0.3, 0.7, 1.5]), frames))
+    video = shoot(pick_picture(), random_path(rng, rng.choice([0, 0, 0.1, 0.3, 0.7, 1.5]), frames))
     for _ in range(rng.choice([0, 1, 1, 2, 3])):
-        path = _random_path(rng, rng.choice([0.5, 1, 2, 3.5]), frames)
-        video += film(_random_outline(rng), path).clip(0, 1) * (film(pick_picture(), path) - video)
+        path = random_path(rng, rng.choice([0.5, 1, 2, 3.5]), frames)
+        video += shoot(_random_outline(rng), path).clip(0, 1) * (shoot(pick_picture(), path) - video)
     video += rng.choice([0, 0.5, 1]) * rng.standard_normal(video.shape, np.float32)
-    return video.round().clip(0, 255).astype(np.uint8)
+    return as_bytes(video)
 
 
 def demo_video(frames: int, side: int = 256) -> np.ndarray:
     """A cat's face rolls across a slowly panning portrait, in [0, 1]."""
     portrait, cat = (cv2.GaussianBlur(p, (0, 0), 0.7) for p in bundled_pictures(("astronaut", "chelsea")))
     times = np.arange(frames) - frames / 2
-    video = _film(portrait, [(np.eye(2), t * np.array([0.6, 0.15])) for t in times], side, np.array([240, 190]), 1.4)
+    video = film(portrait, [(np.eye(2), t * np.array([0.6, 0.15])) for t in times], side, np.array([240, 190]), 1.4)
     roll = []
     for t in times:
         angle = 0.015 * t
@@ -67,5 +71,5 @@ def demo_video(frames: int, side: int = 256) -> np.ndarray:
         roll.append((turn, -2.4 * turn @ np.array([1.6 * t, 0.27 * side])))
     rows, columns = np.indices((2048, 2048)) - 1024
     disc = np.clip((120 - np.hypot(rows, columns)) / 3, 0, 1).astype(np.float32)
-    cover = _film(disc, roll, side, np.array([1024, 1024]), 2.4).clip(0, 1)
-    return (video + cover * (_film(cat, roll, side, np.array([245, 165]), 2.4) - video)).clip(0, 255) / 255
+    cover = film(disc, roll, side, np.array([1024, 1024]), 2.4).clip(0, 1)
+    return (video + cover * (film(cat, roll, side, np.array([245, 165]), 2.4) - video)).clip(0, 255) / 255

@@ -1,0 +1,64 @@
+"""Masks of the kinds that cameras have, drawn on the device."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from sci_jax.data.dice import Dice
+
+Square = Float[Array, "time side side"]
+
+
+def binary_mask(dice: Dice, frames: int, side: int, optical: Array) -> Square:
+    """Random or shifting, of any density; at times periodic, or with every pixel open equally often."""
+    tile = math.isqrt(frames - 1) + 1
+    # A sensor with a shutter in each pixel. Most give one frame to each pixel of a square tile.
+    pixel_coded = ~optical & dice.chance(0.42 if tile**2 == frames else 0.07)
+    tiled = pixel_coded & dice.chance(0.7 if tile**2 == frames else 0.15)
+    shifting = dice.chance(0.45) & ~pixel_coded
+    coarse = jnp.where(dice.chance(0.4), 2.0, dice.between(1.3, 3.0))
+    element = jnp.where(optical & dice.chance(0.6), coarse, 1.0)  # pixels under one mask element
+    periodic = dice.chance(jnp.where(pixel_coded, 0.35, 0.03))
+    period = jnp.where(periodic, 2 ** dice.between(jnp.where(pixel_coded, 1, 2), 5).astype(int), side + frames)
+
+    times = jnp.arange(frames)
+    rows = ((jnp.arange(side) / element + dice.between(0, 0.99)).astype(int) % period)[:, None]
+    columns = ((jnp.arange(side) + shifting * times[:, None]) / element + dice.between(0, 0.99)).astype(int) % period
+    field = jax.random.uniform(dice.key(), (frames, side + frames, side + frames))
+    turns = jnp.where(dice.chance(0.3), jnp.arange(tile**2), field[0, :tile, :tile].ravel().argsort())
+    field = field[(times * ~shifting)[:, None, None], rows, columns[:, None]]
+
+    density = jnp.where(dice.chance(0.2), dice.between(0.08, 0.7), 0.5)
+    openings = jnp.where(dice.chance(0.3), 1, jnp.ceil(frames * dice.between(0.02, 0.5)))
+    rank = sum(field > other for other in field)
+    mask = jnp.where(pixel_coded, rank < openings, field < density)
+    in_turn = jnp.tile(turns.reshape(tile, tile) % frames, (side // tile + 1,) * 2)[:side, :side]
+    mask = jnp.where(tiled, in_turn == times[:, None, None], mask)
+    return jnp.where(dice.chance(0.5), mask, mask[::-1]).astype(jnp.float32)
+
+
+def through_optics(dice: Dice, mask: Square) -> Square:
+    """The mask as a camera records it: blurred, never black, and uneven."""
+    leak = dice.between(0, 0.22)
+    for axis in (1, 2):
+        before, after = leak * dice.between(0.5, 1.3), leak * dice.between(0.5, 1.3)
+        mask = (1 - before - after) * mask + before * jnp.roll(mask, 1, axis) + after * jnp.roll(mask, -1, axis)
+    floor, uneven = dice.between(0, 0.2), jax.random.uniform(dice.key(), mask.shape, minval=0.94)
+    return (floor + (1 - floor) * mask) * dice.between(0.6, 1.0) * uneven
+
+
+def recording_error(dice: Dice, mask: Square) -> Square:
+    """How the true mask differs from its recording: by a small shift, in contrast, and in the gain of lines."""
+    error = dice.between(-0.1, 0.05) * (mask - mask.mean())
+    for axis in (1, 2):
+        error += dice.between(-0.06, 0.06) * (jnp.roll(mask, 1, axis) - jnp.roll(mask, -1, axis))
+    rows, columns = jax.random.normal(dice.key(), (2, mask.shape[-1]))
+    return error + mask * (dice.between(0, 0.01) * rows[:, None] + dice.between(0, 0.01) * columns)
+
+
+def sheared(video: Float[Array, "*batch time side side"], step: Array) -> Array:
+    """Each frame moved `step` pixels further than the last, as in a streak or spectral camera. It wraps round."""
+    moves = step * jnp.arange(video.shape[-3])
+    return jax.vmap(lambda frame, move: jnp.roll(frame, move, -1), (-3, 0), -3)(video, moves)

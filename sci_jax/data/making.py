@@ -1,0 +1,51 @@
+"""Making a corpus's synthetic clips, on all cores, with the same result on any number of them."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from tqdm import tqdm
+
+from sci_jax.data.cache import Labelled, Pyramid, Volume
+from sci_jax.data.scientific import scientific_clip
+from sci_jax.data.slow_motion import slowed_clip
+from sci_jax.data.synthetic import moving_layers
+
+KINDS = ("layers", "slowed", "scientific")
+BATCH = 16  # clips from one random stream
+USUAL_FRAMES, LONG_EVERY = 24, 4  # most examples are short, so only some clips are as long as the longest
+
+
+def make_clips(
+    stills: list[np.ndarray], clips: list[Pyramid], kind: str, count: int, side: int, frames: int, seed: int
+) -> Iterator[Labelled]:
+    """`count` clips of one of `KINDS`, drawing on the given pictures and clips."""
+    moving = [clip for clip in clips if len(clip[0]) > 1]
+
+    def pick_picture(rng: np.random.Generator) -> np.ndarray:
+        if stills and (not clips or rng.random() < 0.6):
+            return stills[rng.integers(len(stills))]
+        sharpest = clips[rng.integers(len(clips))][:3]
+        volume = sharpest[rng.integers(len(sharpest))]
+        return volume[rng.integers(len(volume))]
+
+    def make(rng: np.random.Generator, number: int) -> Volume:
+        length = USUAL_FRAMES if number % LONG_EVERY else max(frames, USUAL_FRAMES)
+        if kind == "layers":
+            return moving_layers(rng, lambda: pick_picture(rng), side, length)
+        if kind == "scientific":
+            return scientific_clip(rng, side, length)
+        pyramid = moving[rng.integers(len(moving))]
+        return slowed_clip(rng, pyramid[rng.integers(len(pyramid))], side, length)
+
+    def make_batch(first: int) -> list[Volume]:
+        rng = np.random.default_rng([seed, count, first, KINDS.index(kind)])
+        return [make(rng, number) for number in range(first, min(first + BATCH, count))]
+
+    pool, firsts = ThreadPoolExecutor(os.cpu_count()), range(0, count, BATCH)
+    try:
+        for batch in tqdm(pool.map(make_batch, firsts), f"making {kind} clips", len(firsts), leave=False, disable=None):
+            yield from (({}, volume) for volume in batch)
+    finally:
+        pool.shutdown(cancel_futures=True)
