@@ -8,6 +8,7 @@ from sci_jax.models.groups import GroupRefiner
 from sci_jax.models.layers import Conv, Dense
 from sci_jax.models.paper import PaperNetwork
 from sci_jax.models.refiner import Refiner, build_refiner, register_refiner
+from sci_jax.models.steered import SteeredRefiner
 
 __all__ = [
     "CTMBlock",
@@ -21,6 +22,7 @@ __all__ = [
     "PaperNetwork",
     "Refiner",
     "Runtime",
+    "SteeredRefiner",
     "Weights",
     "build_model",
     "build_refiner",

@@ -4,9 +4,10 @@ A patch comes back in neighbouring frames, under other bits of the mask. Each ro
 alternates two steps: move the frames onto the measurement, and shrink each group's small singular values.
 """
 
+import copy
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import flax.linen as nn
 import jax
@@ -45,10 +46,19 @@ class Problem:
 
     def __init__(self, y: Snapshots, mask: Frames, noise: PixelNoise, deviation: Frames) -> None:
         self.y, self.mask, self.noise = y, mask, noise
-        self.spread = mask * deviation / deviation.mean(1, keepdims=True)  # a residual goes to the least sure frames
-        self.exposure = physics.forward(self.spread, mask) + LEAST_EXPOSURE
+        self._spread_by(deviation)
         self.doubt = (patches.blur(deviation, 4) / USUAL_DEVIATION) ** DOUBT_POWER
         self.frame_noise = noise / jnp.sqrt(patches.blur(physics.gram(mask), 4) + LEAST_EXPOSURE)
+
+    def _spread_by(self, deviation: Frames) -> None:
+        self.spread = self.mask * deviation / deviation.mean(1, keepdims=True)  # most goes to the least sure frames
+        self.exposure = physics.forward(self.spread, self.mask) + LEAST_EXPOSURE
+
+    def spreading_by(self, deviation: Frames) -> Self:
+        """The same problem, with a residual shared among the frames in proportion to `deviation`."""
+        changed = copy.copy(self)
+        changed._spread_by(deviation)
+        return changed
 
     def levels(self, level: Array) -> tuple[Frames, Snapshots]:
         """The level at each value of the frames, and the noise's variance in units of it."""
@@ -82,15 +92,12 @@ class GroupRefiner(Refiner):
         super().__post_init__()
 
     def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
-        deviation = jnp.full_like(mask, USUAL_DEVIATION)
-        if first.log_variance is not None:
-            deviation = jnp.exp(jnp.clip(first.log_variance / 2, -10, 0))
+        deviation = deviation_of(first)
         problem = Problem(y, mask, noise, deviation)
 
         def one_round(state: State, inputs: tuple[Array, Array]) -> tuple[State, None]:
             key, levels = inputs
-            groups = self.find_groups(key, jax.lax.stop_gradient(_as_video(state.frames)))
-            cover = patches.cover(_as_video(mask).shape, groups, self._side(mask))
+            groups, cover = self.groups_and_cover(key, state.frames)
             return jax.lax.scan(lambda s, level: (self._step(problem, groups, cover, s, level), None), state, levels)
 
         levels = jnp.asarray(np.geomspace(self.first_level, self.last_level, self.rounds * self.steps), mask.dtype)
@@ -124,15 +131,32 @@ class GroupRefiner(Refiner):
         return groups.reshape(-1, members, 3).at[count:, :, 0].set(len(video)).reshape(groups.shape)
 
     @nn.nowrap
-    def _step(self, problem: Problem, groups: Chunks, cover: Video, state: State, level: Float[Array, ""]) -> State:
+    def groups_and_cover(self, key: Array, frames: Frames) -> tuple[Chunks, Frames]:
+        """A round's groups, and the weight of their patches on each value."""
+        video = jax.lax.stop_gradient(_as_video(frames))
+        groups = self.find_groups(key, video)
+        return groups, patches.cover(video.shape, groups, self._side(video)).reshape(frames.shape)
+
+    @nn.nowrap
+    def denoise(self, noisy: Frames, levels: Frames, groups: Chunks, cover: Frames, fallback: Frames) -> Frames:
+        """The mean of the shrunk patches, which fades into `fallback` where there are few."""
+        total = _sum_of_shrunk(_as_video(noisy), _as_video(levels), groups, self._side(noisy))
+        return (total.reshape(noisy.shape) + LEAST_COVER * fallback) / (cover + LEAST_COVER)
+
+    @nn.nowrap
+    def _step(self, problem: Problem, groups: Chunks, cover: Frames, state: State, level: Float[Array, ""]) -> State:
         levels, relative_variance = problem.levels(level)
         slack = STEP_SLACK * relative_variance
         ahead = state.frames + MOMENTUM * (state.frames - state.before)
         change = (problem.residual(ahead) - slack * state.owed) / (problem.exposure + slack)
         noisy = ahead + problem.spread * (state.owed + OVERSHOOT * change)[:, None]
-        total = _sum_of_shrunk(_as_video(noisy), _as_video(levels), groups, self._side(noisy))
-        clean = (total + LEAST_COVER * _as_video(state.frames)) / (cover + LEAST_COVER)
-        return State(clean.reshape(noisy.shape), state.frames, state.owed + change)
+        return State(self.denoise(noisy, levels, groups, cover, state.frames), state.frames, state.owed + change)
+
+
+def deviation_of(first: Estimate) -> Frames:
+    if first.log_variance is None:
+        return jnp.full_like(first.frames, USUAL_DEVIATION)
+    return jnp.exp(jnp.clip(first.log_variance / 2, -10, 0))
 
 
 def _as_video(frames: Frames) -> Video:

@@ -14,7 +14,10 @@ PixelNoise = Float[Array, "batch height width"]
 
 
 class Refiner(Method):
-    """A subclass adds its settings as fields and defines `__call__`. It must take any height and width."""
+    """A subclass adds its settings as fields and defines `__call__`. It must take any height and width.
+
+    One that is to be trained also defines `start` and `advance`, as `SteeredRefiner` does.
+    """
 
     rounds: int = dataclasses.field(default=1, kw_only=True)
 

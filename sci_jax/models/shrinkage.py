@@ -12,6 +12,7 @@ Matrices = Float[Array, "group member member"]
 Groups = Float[Array, "group member pixel"]
 
 LARGEST_ELIMINATED = 12  # past this size, matrix products on halves are faster
+ROUNDING_RIDGE = 1e-6  # of the trace: rounding must not make a matrix indefinite, whatever the contrast
 
 
 def _eliminate(matrices: Matrices) -> Matrices:
@@ -43,18 +44,42 @@ def whitening(matrices: Matrices) -> Matrices:
     return jnp.block([[upper, zeros], [-lower @ (coupling @ upper), lower]])
 
 
+def _ridge_of(square: Matrices) -> Array:
+    return ROUNDING_RIDGE * jnp.trace(square, axis1=1, axis2=2)[:, None, None]
+
+
+def _gram_and_inverse(centred: Groups, threshold: Array) -> tuple[Matrices, Matrices]:
+    """G = CCᵀ / τ², and (I + G²)⁻¹."""
+    gram = centred @ centred.mT / threshold**2
+    square = gram @ gram
+    factor = whitening(square + (1 + _ridge_of(square)) * jnp.eye(centred.shape[1], dtype=square.dtype))
+    return gram, factor.mT @ factor
+
+
+@jax.custom_jvp
+@jax.default_matmul_precision("highest")  # G² spans a range that a GPU's shorter products cannot hold
+def _removed(centred: Groups, threshold: Array) -> Groups:
+    return _gram_and_inverse(centred, threshold)[1] @ centred
+
+
+@_removed.defjvp
+@jax.default_matmul_precision("highest")
+def _removed_and_change(inputs: tuple[Groups, Array], changes: tuple[Groups, Array]) -> tuple[Groups, Groups]:
+    """From AR = C follows dR = A⁻¹(dC − dA·R), so a gradient need not pass through the elimination."""
+    (centred, threshold), (d_centred, d_threshold) = inputs, changes
+    gram, inverse = _gram_and_inverse(centred, threshold)
+    removed = inverse @ centred
+    half_d_gram = d_centred @ centred.mT / threshold**2 - gram * (d_threshold / threshold)
+    half_d_square = (half_d_gram + half_d_gram.mT) @ gram
+    d_square = half_d_square + half_d_square.mT
+    return removed, inverse @ (d_centred - d_square @ removed - _ridge_of(d_square) * removed)
+
+
 def shrink(groups: Groups, levels: Float[Array, "group"]) -> Groups:
     """Scale each singular value s of a centred group by s⁴ / (s⁴ + τ⁴), where noise of its level would reach τ.
 
     With C the centred group and G = CCᵀ / τ², that takes (I + G²)⁻¹C away.
     """
     _, members, pixels = groups.shape
-    centred = groups - groups.mean(1, keepdims=True)
     threshold = levels[:, None, None] * (members**0.5 + pixels**0.5)
-    with jax.default_matmul_precision("highest"):  # G² spans a range that a GPU's shorter products cannot hold
-        gram = centred @ centred.mT / threshold**2
-        square = gram @ gram
-        # Rounding must not make the matrix indefinite, whatever the contrast.
-        ridge = 1 + 1e-6 * jnp.trace(square, axis1=1, axis2=2)[:, None, None]
-        factor = whitening(square + ridge * jnp.eye(members, dtype=square.dtype))
-        return groups - factor.mT @ factor @ centred
+    return groups - _removed(groups - groups.mean(1, keepdims=True), threshold)

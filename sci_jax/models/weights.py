@@ -18,7 +18,18 @@ from sci_jax.signatures import check_readable
 FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
 _KEY = "sci_jax"  # a single entry, since safetensors writes several in no fixed order
-_REFINER_PREFIX = "refiner/"
+REFINER_PREFIX = "refiner/"
+
+
+def join_weights(of_model: Weights, of_refiner: Weights) -> Weights:
+    """Both under one set of names, as in a file."""
+    return dict(of_model) | {REFINER_PREFIX + name: tensor for name, tensor in of_refiner.items()}
+
+
+def split_weights(joined: Weights) -> tuple[Weights, Weights]:
+    """The model's, and the refiner's."""
+    of_model = {name: tensor for name, tensor in joined.items() if not name.startswith(REFINER_PREFIX)}
+    return of_model, {name.removeprefix(REFINER_PREFIX): joined[name] for name in joined if name not in of_model}
 
 
 def read_tensors(path: PathLike, prefix: str = "") -> tuple[Weights, dict[str, str]]:
@@ -65,7 +76,7 @@ def load_weights(path: PathLike | None = None, runtime: Runtime | None = None) -
     """The model and weights in a file; by default, the shipped ones."""
     path = SHIPPED if path is None else path
     tensors, metadata = read_tensors(path)
-    weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(_REFINER_PREFIX)}
+    weights = split_weights(tensors)[0]
     with about(path):
         model = build_model(_settings(metadata)[0], runtime)
         check_weights(model, weights)
@@ -75,8 +86,8 @@ def load_weights(path: PathLike | None = None, runtime: Runtime | None = None) -
 def load_refiner(path: PathLike | None = None, runtime: Runtime | None = None) -> tuple[Refiner, Weights] | None:
     """The refiner that a file names, and its weights."""
     path = SHIPPED if path is None else path
-    tensors, metadata = read_tensors(path, _REFINER_PREFIX)
-    weights = {name.removeprefix(_REFINER_PREFIX): tensor for name, tensor in tensors.items()}
+    tensors, metadata = read_tensors(path, REFINER_PREFIX)
+    weights = split_weights(tensors)[1]
     with about(path):
         if not (settings := _settings(metadata)[1]):
             return None
@@ -97,7 +108,7 @@ def save_weights(
     header = {"format_version": FORMAT_VERSION, "model": model.settings(), "refiner": None, "notes": dict(notes or {})}
     if refiner is not None:
         header["refiner"] = refiner[0].settings()
-        weights = dict(weights) | {_REFINER_PREFIX + name: tensor for name, tensor in refiner[1].items()}
+        weights = join_weights(weights, refiner[1])
     tensors = {name: np.ascontiguousarray(tensor, dtype) for name, tensor in weights.items()}
     with atomic_path(path) as draft:
         draft.write_bytes(save(tensors, {_KEY: json.dumps(header)}))

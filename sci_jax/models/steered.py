@@ -1,0 +1,189 @@
+"""The loop of groups, steered by a network that is trained through it.
+
+After each shrinkage the network corrects the frames, predicts their variance, and sets the next step's levels and its
+shares of the residual. Every round is trained to give an answer, so any number of rounds may be run.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from sci_jax.models import patches
+from sci_jax.models.base import Estimate, Features, Frames, Snapshots, require_positive
+from sci_jax.models.groups import LAST_SLACK, STEP_SLACK, Chunks, GroupRefiner, Problem, deviation_of
+from sci_jax.models.refiner import PixelNoise, register_refiner
+from sci_jax.models.steering import Steering
+
+FINE_INPUTS, SMOOTH_INPUTS, OUTPUTS = 9, 3, 6
+SETTLING_STEPS = 4.0  # before training, the level falls most of the way in this many steps
+
+
+class State(NamedTuple):
+    frames: Frames
+    before: Frames  # the frames one step earlier
+    owed: Snapshots  # a leaky sum of the residuals so far
+    log_variance: Frames
+    shares: Frames  # of a residual, up to a factor
+    level_factors: Frames
+    memory: Features
+
+
+class Knobs(NamedTuple):
+    """One step's learned numbers."""
+
+    level: Array
+    momentum: Array
+    overshoot: Array
+    kept_debt: Array
+    step_slack: Array
+    last_slack: Array
+
+    @classmethod
+    def bounded(cls, free: Float[Array, "6"]) -> "Knobs":
+        """Zeros give about the plain loop, and no values give an unstable one."""
+        level, momentum, overshoot, kept_debt, step_slack, last_slack = 2 * free
+        momentum = 0.9 * nn.sigmoid(momentum + 0.5)
+        most_overshoot = 1.5 + 1 / (1 + 2 * momentum)
+        slacks = STEP_SLACK * jnp.exp(step_slack), LAST_SLACK * jnp.exp(last_slack)
+        return cls(
+            jnp.exp(level), momentum, most_overshoot * nn.sigmoid(overshoot + 2), nn.sigmoid(kept_debt + 3), *slacks
+        )
+
+
+def _compressed(difference: Frames) -> Frames:
+    """Linear up to a few grey levels, then like a root."""
+    scaled = 100 * difference
+    return scaled * jax.lax.rsqrt(1 + jnp.abs(scaled))
+
+
+def _within(bound: float, value: Array) -> Array:
+    return bound * jnp.tanh(value / bound)
+
+
+@register_refiner("steered")
+class SteeredRefiner(GroupRefiner):
+    """Each step of a round has its own network, which all rounds share."""
+
+    rounds: int = dataclasses.field(default=6, kw_only=True)
+    first_level: float = 0.04  # both are only where training starts
+    last_level: float = 0.016
+    channels: int = 96
+    depth: int = 2
+    token: int = 4
+    distinct_rounds: int = 8  # with knobs and a bias of their own; later rounds repeat the last, and are averaged
+
+    def __post_init__(self) -> None:
+        require_positive(self, "channels", "depth", "token", "distinct_rounds")
+        super().__post_init__()
+
+    def setup(self) -> None:
+        def draw(key: Array) -> Any:
+            picture, memory = jnp.zeros((1, 2, 1, 1)), jnp.zeros((1, 2, 1, 1, self.channels))
+            inputs = [picture] * FINE_INPUTS, [picture] * SMOOTH_INPUTS, memory, jnp.zeros(self.channels)
+            tables = {
+                "knobs": jnp.zeros((self.distinct_rounds, len(Knobs._fields))),
+                "biases": jnp.zeros((self.distinct_rounds, self.channels)),
+            }
+            return self._network().init(key, *inputs)["params"] | tables
+
+        # Plain weights, so that JAX's own loops can use them. `blocks` tells the optimiser that they are stacked.
+        self.of_steps = self.param("blocks", lambda key: jax.vmap(draw)(jax.random.split(key, self.steps)))
+
+    @nn.nowrap
+    def _network(self) -> Steering:
+        return Steering(OUTPUTS, self.token, self.depth, self.runtime, parent=None)
+
+    def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
+        if self.is_initializing():
+            return first  # `setup` has made the weights
+        key, problem = jax.random.key(0, impl="threefry2x32"), Problem(y, mask, noise, deviation_of(first))
+
+        def one_round(number: Array, carry: tuple[State, Estimate]) -> tuple[State, Estimate]:
+            state, answer = self._round(problem, first, carry[0], number, key)
+            share = 1 / jnp.maximum(number + 2 - self.distinct_rounds, 1)
+            return state, jax.tree.map(lambda mean, new: mean + share * (new - mean), carry[1], answer)
+
+        state = self.start(first)
+        _, answer = jax.lax.fori_loop(0, self.rounds, one_round, (state, Estimate(state.frames, state.log_variance)))
+        return Estimate(answer.frames) if first.log_variance is None else answer
+
+    def start(self, first: Estimate) -> State:
+        """The state before the first round."""
+        (snapshots, frames, *size), deviation = first.frames.shape, deviation_of(first)
+        tokens = [-(-side // self.token) for side in size]
+        memory = jnp.zeros((snapshots, frames, *tokens, self.channels), self.runtime.dtype)
+        owed, factors = jnp.zeros_like(first.frames[:, 0]), jnp.ones_like(deviation)
+        return State(first.frames, first.frames, owed, 2 * jnp.log(deviation), deviation, factors, memory)
+
+    def advance(
+        self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate, state: State, numbers: Array, key: Array
+    ) -> tuple[State, Estimate]:
+        """Run the rounds with these `numbers`, counted from 0. Their answers are stacked on a leading axis."""
+        problem = Problem(y, mask, noise, deviation_of(first))
+        return jax.lax.scan(lambda state, number: self._round(problem, first, state, number, key), state, numbers)
+
+    @nn.nowrap
+    def _round(
+        self, problem: Problem, first: Estimate, state: State, number: Array, key: Array
+    ) -> tuple[State, Estimate]:
+        groups, cover = self.groups_and_cover(jax.random.fold_in(key, number), state.frames)
+        row = jnp.minimum(number, self.distinct_rounds - 1)
+
+        def one_step(state: State, inputs: tuple[Any, Array]) -> tuple[State, Snapshots]:
+            weights, step = inputs
+            unsettled = jnp.exp(-(self.steps * row + step) / SETTLING_STEPS)
+            knobs = Knobs.bounded(weights["knobs"][row])
+            level = knobs.level * (self.last_level + (self.first_level - self.last_level) * unsettled)
+            state = self._steered_step(problem, first, groups, cover, state, knobs._replace(level=level), weights, row)
+            return state, knobs.last_slack * problem.levels(level)[1]
+
+        inputs = self.of_steps, jnp.arange(self.steps)
+        state, slacks = jax.lax.scan(one_step, state, inputs, unroll=self.runtime.unroll)
+        frames = problem.spreading_by(state.shares).project(state.frames, slacks[-1])
+        return state, Estimate(frames, state.log_variance)
+
+    @nn.nowrap
+    def _steered_step(
+        self,
+        problem: Problem,
+        first: Estimate,
+        groups: Chunks,
+        cover: Frames,
+        state: State,
+        knobs: Knobs,
+        weights: Any,
+        row: Array,
+    ) -> State:
+        problem = problem.spreading_by(state.shares)
+        levels, relative_variance = problem.levels(knobs.level)
+        slack, owed = knobs.step_slack * relative_variance, knobs.kept_debt * state.owed
+        ahead = state.frames + knobs.momentum * (state.frames - state.before)
+        change = (problem.residual(ahead) - slack * owed) / (problem.exposure + slack)
+        noisy = ahead + problem.spread * (owed + knobs.overshoot * change)[:, None]
+        clean = self.denoise(noisy, levels * state.level_factors, groups, cover, state.frames)
+
+        first_log_variance = 2 * jnp.log(deviation_of(first))
+        differences = [
+            noisy - clean,
+            first.frames - clean,
+            2 * (clean - state.frames),
+            2 * (problem.project(clean, 0) - clean),
+            clean - patches.blur(clean, 1),
+            0.3 * (clean - clean.mean(1, keepdims=True)),
+        ]
+        fine = [*map(_compressed, differences), _compressed(0.1 * clean) - 1, 2 * problem.mask - 1]
+        fine.append(0.4 * first_log_variance + 3.5)
+        noise = jnp.broadcast_to(_compressed(problem.frame_noise)[:, None], cover.shape)
+        smooth = [noise, jnp.log1p(cover) - 2, jnp.full_like(cover, jnp.log(cover.shape[1] / 8))]
+        outputs, memory = self._network().apply({"params": weights}, fine, smooth, state.memory, weights["biases"][row])
+        shift, to_noisy, to_first, variance, share, level = outputs
+
+        frames = clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift
+        frames += _within(1, 0.2 * to_noisy) * (noisy - clean) + _within(1, 0.2 * to_first) * (first.frames - clean)
+        log_variance = first_log_variance + _within(8, variance)
+        shares = jnp.exp(jax.lax.stop_gradient(log_variance) / 2 + _within(3, 0.5 * share))
+        return State(frames, state.frames, owed + change, log_variance, shares, jnp.exp(_within(2, level)), memory)
