@@ -2,9 +2,9 @@
 
     python -m sci_jax.main --config configs/compact.py[:VARIANT] --config.data.source=CLIPS
 
-(none)  8 phases of 192 channels, for 30 minutes on a GPU. Not yet run.
+(none)  the shipped network's recipe: 8 phases of 128 channels, for a GPU.
 cpu     6 phases of 64 channels from random weights, for two CPU hours.
-onward  two more CPU hours for the shipped weights, by their last recipe. Give it a seed that they have not seen.
+onward  two more CPU hours for the shipped network. Give it a seed that it has not seen.
 tiny    a check of the pipeline in about two CPU minutes.
 
 Train on from given weights with --config.init_from=FILE or =shipped. For a budget in steps, set
@@ -18,30 +18,32 @@ from sci_jax.training import base_config, stage_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = base_config(name="compact", phases=8, channels=192, patch=4)
+    config = base_config(name="compact", phases=8, channels=128, patch=4)
     config.stages.main = stage = stage_config(
-        loss="log_mse", optimizer="muon", rate=6e-3, warmup_steps=200, minutes=30.0
+        loss="log_mse", optimizer="muon", rate=6e-3, warmup_steps=200, minutes=13.5
     )
-    config.data.frames, config.data.frame_shares = (8, 4, 10, 16, 28), (0.76, 0.06, 0.04, 0.08, 0.06)
-    config.data.synthetic_clips = 4000
-    config.validation.every = config.checkpoint_every = 2500
-    config.weights_dtype = "float16"
+    config.update(batch=12, checkpoint_every=4000, weights_dtype="float16")
+    config.data.update(frames=(8, 2, 4, 10, 16, 36, 50), frame_shares=(0.68, 0.03, 0.05, 0.08, 0.09, 0.05, 0.02))
+    config.data.update(bayer_planes=True, synthetic_share=0.55)
+    config.data.update(synthetic_clips=3000, slowed_clips=2400, scientific_clips=1100)
+    config.validation.every = 4000
+    if variant in ("cpu", "onward"):
+        config.data.update(crop=64, frames=(8, 4, 16, 36), frame_shares=(0.68, 0.15, 0.12, 0.05))
+        config.data.update(synthetic_clips=750, slowed_clips=600, scientific_clips=275)
     if variant == "cpu":
         config.model.update(phases=6, channels=64)
         config.update(batch=1, checkpoint_every=500)
-        config.data.update(crop=64, frames=(8, 4, 16, 28), frame_shares=(0.68, 0.15, 0.12, 0.05), synthetic_clips=1000)
+        config.validation.every = 2500
         stage.update(rate=5e-3, minutes=120.0)
     elif variant == "onward":
-        config.model.update(phases=8, channels=64)
         config.update(init_from="shipped", batch=4, checkpoint_every=100)
-        config.data.update(crop=64, frames=(8, 4, 16, 28), frame_shares=(0.72, 0.12, 0.12, 0.04))
-        config.data.update(synthetic_clips=2000, synthetic_share=0.4, bayer_planes=True)
         config.validation.every = 750
-        stage.update(rate=5e-3, warmup_steps=60, minutes=120.0)
+        stage.update(rate=2e-4, warmup_steps=60, minutes=120.0)
     elif variant == "tiny":
         config.model.update(phases=2, channels=32)
         config.update(batch=1, checkpoint_every=250)
-        config.data.update(crop=64, frames=(8,), frame_shares=(1.0,), synthetic_clips=100)
+        config.data.update(crop=64, frames=(8,), frame_shares=(1.0,), bayer_planes=False)
+        config.data.update(synthetic_share=0.25, synthetic_clips=100, slowed_clips=0, scientific_clips=0)
         config.validation.update(every=500, crops=8, crop=64)
         stage.update(steps=1500, minutes=0.0, warmup_steps=50)
     elif variant:

@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 
 from sci_jax.errors import InputError
 from sci_jax.limits import MAX_FRAMES, MIN_FRAMES
+from sci_jax.models.weights import REFINER_PREFIX
 from sci_jax.training.losses import LOSSES
 from sci_jax.training.optimizers import DECAYS, OPTIMIZERS
 from sci_jax.training.starts import STARTS
@@ -24,7 +25,10 @@ def stage_config(**changes: Any) -> ConfigDict:
     stage.warmup_steps = 0
     stage.decay = "linear"
     stage.method = ""  # a method of the model to train in place of its call
-    stage.trains = ""  # only weights whose names start with this move
+    stage.trains = ""  # only weights whose names start with this move; the refiner's start with "refiner/"
+    stage.window = 3  # rounds of a refiner that one update's gradient runs through
+    stage.long_rounds = 0  # a refiner runs this many rounds, in place of its own number, in `long_share` of the steps
+    stage.long_share = 0.125
     stage.start = ""  # a change made to the weights before the stage
     with stage.lock().ignore_type():
         stage.update(changes)
@@ -36,6 +40,7 @@ def base_config(**model: Any) -> ConfigDict:
     config = ConfigDict()
     config.seed = 0
     config.model = ConfigDict(model)
+    config.refiner = ConfigDict()  # a `name` and fields, for a stage to train; by default that of `init_from`
     config.init_from = ""  # a weights file, or "shipped"; the model's sizes then come from it
     config.extra_phases = 0  # grow a compact network from `init_from` by this many phases
     config.dtype = "auto"  # bfloat16 on an accelerator, float32 on a CPU
@@ -50,9 +55,12 @@ def base_config(**model: Any) -> ConfigDict:
     config.data.crop = 128
     config.data.frames = (8,)
     config.data.frame_shares = (1.0,)  # of steps, for each frame count
+    config.data.snapshots = (1,)  # consecutive ones in an example, for each frame count or for all
     config.data.bayer_planes = False  # also crop each clip at every second pixel, as a colour sensor samples it
     config.data.synthetic_share = 0.25
-    config.data.synthetic_clips = 200
+    config.data.synthetic_clips = 200  # of layers in slow motion
+    config.data.slowed_clips = 0  # further synthetic clips: parts of the source, slowed down
+    config.data.scientific_clips = 0  # and tracers, sparks, droplets, cells, flames and lettering
     config.data.held_out_share = 0.075
     config.data.cache = ""  # empty for the user's cache folder
 
@@ -70,6 +78,19 @@ def base_config(**model: Any) -> ConfigDict:
     return config
 
 
+def trains_refiner(stage: ConfigDict) -> bool:
+    return stage.trains.startswith(REFINER_PREFIX)
+
+
+def with_defaults(config: ConfigDict) -> ConfigDict:
+    """A copy with every field, since a config that was saved or built by hand may lack the newer ones."""
+    whole = base_config()
+    whole.stages = ConfigDict({name: stage_config() for name in config.get("stages", ())})
+    with whole.ignore_type():
+        whole.update(config.to_dict())
+    return whole
+
+
 def check_config(config: ConfigDict) -> None:
     def require(name: str, holds: Callable[[Any], Any], rule: str) -> None:
         if not holds(config[name]):
@@ -81,7 +102,12 @@ def check_config(config: ConfigDict) -> None:
     counts = "batch accumulate log_every checkpoint_every data.crop validation.every validation.crops validation.crop"
     for name in counts.split():
         require(name, lambda value: value > 0, "positive")
-    for name in ("seed", "extra_phases", "camera.noise", "data.synthetic_clips"):
+    for name in (
+        "seed",
+        "extra_phases",
+        "camera.noise",
+        *(f"data.{n}_clips" for n in ("synthetic", "slowed", "scientific")),
+    ):
         require(name, lambda value: value >= 0, "zero or more")
     for name in ("data.synthetic_share", "data.held_out_share"):
         require(name, lambda value: 0 <= value <= 1, "from 0 to 1")
@@ -92,12 +118,19 @@ def check_config(config: ConfigDict) -> None:
     require("data.frame_shares", lambda v: v and min(v) > 0, "positive")
     if len(config.data.frames) > 1:
         require("data.frame_shares", lambda v: len(v) == len(config.data.frames), "one for each of data.frames")
+        sizes = 1, len(config.data.frames)
+        require("data.snapshots", lambda v: len(v) in sizes, "one count, or one for each of data.frames")
+    require("data.snapshots", lambda v: v and min(v) > 0, "positive")
     require("schedule", lambda v: v and set(v) <= set(config.stages), f"a list from {sorted(config.stages)}")
     for stage in (f"stages.{name}" for name in config.schedule):
-        for field in ("steps", "minutes", "warmup_steps"):
+        for field in ("steps", "minutes", "warmup_steps", "long_rounds"):
             require(f"{stage}.{field}", lambda value: value >= 0, "zero or more")
         if not config[f"{stage}.minutes"]:
             require(f"{stage}.steps", bool, "positive when there is no budget in minutes")
-        require(f"{stage}.rate", lambda value: value > 0, "positive")
+        for field in ("rate", "window"):
+            require(f"{stage}.{field}", lambda value: value > 0, "positive")
+        require(f"{stage}.long_share", lambda value: 0 <= value <= 1, "from 0 to 1")
+        if trains_refiner(config[stage]):
+            require("accumulate", lambda value: value == 1, "1 when a stage trains the refiner")
         for field, choices in {"loss": LOSSES, "optimizer": OPTIMIZERS, "decay": DECAYS, "start": STARTS}.items():
             one_of(f"{stage}.{field}", choices)

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,32 +35,49 @@ def fixed_masks(config: ConfigDict) -> np.ndarray | None:
     return np.pad(masks, [(0, 0), (0, 0), *((0, max(side - n, 0)) for n in masks.shape[2:])], "wrap")
 
 
+def example_lengths(config: ConfigDict, masks: np.ndarray | None) -> list[tuple[int, int]]:
+    """The snapshots and frames of each kind of example."""
+    frames, snapshots = config.data.frames if masks is None else masks.shape[1:2], config.data.snapshots
+    return list(zip(itertools.cycle(snapshots), frames))
+
+
+def batch_shapes(config: ConfigDict, masks: np.ndarray | None, devices: int) -> list[Batch]:
+    """For each kind of example. All hold about as many frames as the first."""
+    unit, lengths, shapes = config.accumulate * devices, example_lengths(config, masks), []
+    if config.batch % unit:
+        raise InputError(
+            f"config.batch ({config.batch}) must be a multiple of config.accumulate ({config.accumulate}) "
+            f"times the number of devices ({devices})"
+        )
+    for snapshots, frames in lengths:
+        per_device = max(1, config.batch * math.prod(lengths[0]) // (snapshots * frames) // unit)
+        examples, video = (config.accumulate, per_device * devices), (frames, config.data.crop, config.data.crop)
+        crops = jax.ShapeDtypeStruct((*examples, snapshots, *video), np.uint8)
+        shapes.append(Batch(crops, None if masks is None else jax.ShapeDtypeStruct(examples + video, np.float32)))  # type: ignore[arg-type]
+    return shapes
+
+
 class Feed:
     def __init__(self, config: ConfigDict, corpus: Corpus, masks: np.ndarray | None, mesh: Mesh) -> None:
         self.config, self.masks, self.sharding = config, masks, NamedSharding(mesh, BATCH_SPEC)
-        self.unit, data = config.accumulate * mesh.size, config.data
-        if config.batch % self.unit:
-            raise InputError(
-                f"config.batch ({config.batch}) must be a multiple of config.accumulate ({config.accumulate}) "
-                f"times the number of devices ({mesh.size})"
-            )
-        self.counts = data.frames if masks is None else masks.shape[1:2]
-        shares = np.array(data.frame_shares[: len(self.counts)])
+        self.shapes, data = batch_shapes(config, masks, mesh.size), config.data
+        shares = np.array(data.frame_shares[: len(self.shapes)])
         self.shares = shares / shares.sum()
-        clips = list(map(with_bayer_plane, corpus.training)) if data.get("bayer_planes") else corpus.training
-        self.samplers = {
-            frames: MixedSampler(clips, corpus.synthetic, data.synthetic_share, data.crop, frames, config.seed)
-            for frames in self.counts
-        }
+        clips = list(map(with_bayer_plane, corpus.training)) if data.bayer_planes else corpus.training
+        self.samplers = [
+            MixedSampler(clips, corpus.synthetic, data.synthetic_share, data.crop, snapshots * frames, config.seed)
+            for snapshots, frames in example_lengths(config, masks)
+        ]
 
     def batch(self, step: int) -> Batch:
         seed, side, masks = self.config.seed, self.config.data.crop, self.masks
-        frames = int(np.random.default_rng([seed, step, _FRAME_COUNT_STREAM]).choice(self.counts, p=self.shares))
-        size = self.unit * max(1, self.config.batch * self.counts[0] // frames // self.unit)
-        examples = np.arange(size).reshape(self.config.accumulate, -1)
+        kind = np.random.default_rng([seed, step, _FRAME_COUNT_STREAM]).choice(len(self.shapes), p=self.shares)
+        shape = self.shapes[kind].crops.shape
+        examples = np.arange(shape[0] * shape[1]).reshape(shape[:2])
 
         def crops(index: tuple[slice, ...]) -> np.ndarray:
-            return np.stack([self.samplers[frames].crops(step, part) for part in examples[index[:2]].tolist()])
+            videos = np.stack([self.samplers[kind].crops(step, part) for part in examples[index[:2]].tolist()])
+            return videos.reshape(*videos.shape[:2], *shape[2:])
 
         def mask_crops(index: tuple[slice, ...]) -> np.ndarray:
             assert masks is not None
@@ -69,9 +87,10 @@ class Feed:
             return np.array([[mask_crop(masks, side, rng) for rng in part] for part in rngs])
 
         # Each host is asked only for its own devices' examples.
-        shape = (*examples.shape, frames, side, side)
-        readers = crops, None if masks is None else mask_crops
-        return Batch(*jax.tree.map(lambda read: jax.make_array_from_callback(shape, self.sharding, read), readers))
+        readers = Batch(crops, None if masks is None else mask_crops)  # type: ignore[arg-type]
+        return jax.tree.map(
+            lambda like, read: jax.make_array_from_callback(like.shape, self.sharding, read), self.shapes[kind], readers
+        )
 
     def batches(self, first_step: int) -> Generator[Batch, None, None]:
         with ThreadPoolExecutor(2) as pool:

@@ -1,5 +1,6 @@
 """Adapt trained weights to one camera's mask and noise."""
 
+import copy
 import dataclasses
 import os
 import tempfile
@@ -14,7 +15,7 @@ from sci_jax.calibration import Camera
 from sci_jax.inference.options import Options
 from sci_jax.io.capture import read_capture
 from sci_jax.io.contents import Contents, split_spec
-from sci_jax.models.weights import load_refiner, load_weights, save_weights
+from sci_jax.models.weights import REFINER_PREFIX, join_weights, load_refiner, load_weights, save_weights
 from sci_jax.training.config import base_config, stage_config
 from sci_jax.training.loop import Run
 from sci_jax.training.workdir import WEIGHTS_NAME
@@ -58,6 +59,20 @@ def _config(weights: PathLike | None, clips: PathLike | None, minutes: float, st
     return config
 
 
+def _for_refiner(config: ConfigDict, start: Path) -> ConfigDict:
+    config = copy.deepcopy(config)
+    config.init_from = str(start)
+    config.stages.main.update(trains=REFINER_PREFIX, long_rounds=15)
+    return config
+
+
+def _whole_score(run: Run, weights: PathLike | None) -> float:
+    """Of a file's network and refiner together, on the run's held-out crops."""
+    model, of_model = load_weights(weights, run.model.runtime)
+    refiner, of_refiner = load_refiner(weights) or (None, {})
+    return run.validation(model, join_weights(of_model, of_refiner), refiner=refiner)[0]["psnr"]
+
+
 def finetune(
     mask: PathLike,
     output: PathLike,
@@ -75,7 +90,8 @@ def finetune(
 ) -> Finetuned:
     """Train on from `weights` and write the better of the old and new ones. With a `workdir`, the run can resume.
 
-    `overrides` are fields of the training config, by dotted name. The refiner of `weights` is kept as it is.
+    The network is trained first, then its refiner if that has weights. They share `minutes`, and each takes `steps`.
+    `overrides` are fields of the training config, by dotted name.
     """
     level, is_bayer = _camera_settings(mask, noise, bayer, time_axis)
     config = _config(weights, clips, minutes, steps, seed)
@@ -83,12 +99,21 @@ def finetune(
         mask=os.path.abspath(os.path.expanduser(mask)), noise=level, vary_tone=True, bayer=is_bayer, time_axis=time_axis
     )
     config.update_from_flattened_dict(overrides or {})
-    refiner = load_refiner(None if config.init_from == "shipped" else config.init_from)
+    start = None if config.init_from == "shipped" else config.init_from
+    refiner = load_refiner(start)
+    adapts_refiner = refiner is not None and hasattr(refiner[0], "advance")
+    if adapts_refiner:
+        config.stages.main.minutes /= 2
     with tempfile.TemporaryDirectory(prefix="sci-jax-") as scratch:
         run = Run(config, Path(workdir or scratch))
-        before = run.validation(run.first_model, run.first_weights)[0]["psnr"]
-        result = Finetuned(before, run.finish()["psnr"], level)
-        best = load_weights(run.folder / WEIGHTS_NAME) if result.improved else (run.first_model, run.first_weights)
+        result = Finetuned(run.validation(run.first_model, run.first_weights)[0]["psnr"], run.finish()["psnr"], level)
+        network = load_weights(run.folder / WEIGHTS_NAME if result.improved else start)
+        if adapts_refiner:
+            save_weights(halfway := run.folder / "network.safetensors", *network, refiner=refiner)
+            run = Run(_for_refiner(config, halfway), run.folder / "refiner")
+            result = Finetuned(_whole_score(run, start), run.finish()["psnr"], level)
+            best = run.folder / WEIGHTS_NAME if result.improved else start
+            network, refiner = load_weights(best), load_refiner(best)
     notes = {"finetuned": dataclasses.asdict(result), "kept_new": result.improved}
-    save_weights(output, *best, notes=notes, refiner=refiner)
+    save_weights(output, *network, notes=notes, refiner=refiner)
     return result

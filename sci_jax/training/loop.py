@@ -2,12 +2,16 @@
 
 import collections
 import contextlib
+import math
+import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,15 +22,16 @@ from tqdm import tqdm
 from sci_jax.atomic import PathLike
 from sci_jax.data.corpus import load_corpus
 from sci_jax.errors import InputError, warn
-from sci_jax.models import Runtime, build_model
-from sci_jax.models.weights import save_weights
+from sci_jax.models import Refiner, Runtime, build_model, build_refiner
+from sci_jax.models.weights import join_weights, save_weights, split_weights
 from sci_jax.training import workdir as files
 from sci_jax.training.checkpoints import Checkpoints, Position
 from sci_jax.training.cluster import is_leader, largest_of_all, wait_for_all
-from sci_jax.training.config import check_config
-from sci_jax.training.feed import Feed, fixed_masks
+from sci_jax.training.config import check_config, trains_refiner, with_defaults
+from sci_jax.training.feed import Feed, example_lengths, fixed_masks
 from sci_jax.training.optimizers import DECAYS
-from sci_jax.training.starts import STARTS, first_weights
+from sci_jax.training.refiner_step import make_refiner_step
+from sci_jax.training.starts import STARTS, first_refiner, first_weights
 from sci_jax.training.step import State, initial_state, make_step
 from sci_jax.training.validation import Validation
 
@@ -74,19 +79,25 @@ class Run:
     """One training run: its model, data and folder."""
 
     def __init__(self, config: ConfigDict, folder: Path) -> None:
-        check_config(config)
+        check_config(config := with_defaults(config))
         self.config, self.folder = config, folder
         self.mesh = Mesh(np.array(jax.devices()), ("batch",), axis_types=(AxisType.Auto,))
         self.everywhere = NamedSharding(self.mesh, PartitionSpec())
         self.checkpoints = Checkpoints(folder / "checkpoints", self.everywhere)
         self.first_model, self.first_weights = first_weights(config, training_runtime(config))
+        self.stages = [config.stages[name] for name in config.schedule]
         self.resolved = config.to_dict() | {"model": self.first_model.settings()}
+        self.first_refiner: Refiner | None = None
+        if config.refiner or any(map(trains_refiner, self.stages)):
+            self.first_refiner, weights = first_refiner(config, self.first_model.runtime)
+            self.first_weights = join_weights(self.first_weights, weights)
+            self.resolved["refiner"] = self.first_refiner.settings()
         if self.checkpoints.exist():
-            self.resolved["model"] = files.model_to_resume(folder, self.resolved)
+            self.resolved |= files.methods_to_resume(folder, self.resolved)
         else:
             files.check_unused(folder)
         self.model = build_model(self.resolved["model"], self.first_model.runtime)
-        self.stages = [config.stages[name] for name in config.schedule]
+        self.refiner = build_refiner(self.resolved["refiner"], self.model.runtime) if self.resolved["refiner"] else None
         self._check_model_fits()
 
         data, masks = config.data, fixed_masks(config)
@@ -95,11 +106,14 @@ class Run:
                 "NO TRAINING DATA IS NAMED, so this run uses SYNTHETIC CLIPS. For real video, name a folder of videos "
                 "or frame folders, such as DAVIS: --config.data.source=FOLDER (for finetune, --clips FOLDER)"
             )
+        synthetic = data.synthetic_share or not data.source
         corpus = load_corpus(
             data.source,
             side=max(data.crop, config.validation.crop),
-            frames=max(data.frames) if masks is None else masks.shape[1],
-            synthetic_clips=data.synthetic_clips if data.synthetic_share or not data.source else 0,
+            frames=max(map(math.prod, example_lengths(config, masks))),
+            synthetic_clips=data.synthetic_clips if synthetic else 0,
+            slowed_clips=data.slowed_clips if synthetic else 0,
+            scientific_clips=data.scientific_clips if synthetic else 0,
             held_out_share=data.held_out_share,
             cache=data.cache,
             seed=config.seed,
@@ -116,12 +130,15 @@ class Run:
         for stage in self.stages:
             if stage.method and not hasattr(self.model, stage.method):
                 raise InputError(f"a stage trains the method {stage.method!r}, and the model has none")
+            if trains_refiner(stage) and not hasattr(self.refiner, "advance"):
+                raise InputError(f"the refiner {self.resolved['refiner'].get('name')!r} cannot be trained")
             self._state_shapes(stage)
 
     def _state_shapes(self, stage: ConfigDict) -> State:
         like = self.first_weights
-        if self.model != self.first_model:  # the run began from an earlier release's shipped weights
-            like = {name: np.empty(shape, np.float32) for name, shape in self.model.weight_shapes().items()}
+        if (self.model, self.refiner) != (self.first_model, self.first_refiner):  # it began from other shipped weights
+            shapes = join_weights(self.model.weight_shapes(), self.refiner.weight_shapes() if self.refiner else {})
+            like = {name: np.empty(shape, np.float32) for name, shape in shapes.items()}
         return jax.eval_shape(lambda weights: initial_state(weights, stage), like)
 
     def finish(self) -> dict[str, float]:
@@ -150,14 +167,28 @@ class Run:
     def _begin(self, stage: ConfigDict, weights: dict) -> State:
         return jax.jit(lambda w: initial_state(STARTS[stage.start](w), stage), out_shardings=self.everywhere)(weights)
 
+    def _compiled_steps(self, stage: ConfigDict) -> dict[tuple[int, ...], Any]:
+        """By the shape of their crops. They compile side by side, and before the stage's clock starts."""
+        if trains_refiner(stage):
+            assert self.refiner is not None
+            step = make_refiner_step(self.model, self.refiner, self.config, stage, self.mesh)
+        else:
+            step = make_step(self.model, self.config, stage, self.mesh)
+        state, compiling = self._state_shapes(stage), {}
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for batch in self.feed.shapes:
+                lowered = step.lower(state, batch, np.uint32(0), np.float32(0))
+                compiling[batch.crops.shape] = pool.submit(lowered.compile)
+        return {shape: future.result() for shape, future in compiling.items()}
+
     def _train_stage(self, position: Position, state: State) -> State:
         """Moves `position` along, and ends with a checkpoint."""
         name, stage, config = self.config.schedule[position.stage], self.stages[position.stage], self.config
-        step, losses = make_step(self.model, config, stage, self.mesh), collections.deque[jax.Array]()
-        seen: list[float] = []
+        spent = min(_share_spent(stage, position), 1)
+        steps = self._compiled_steps(stage) if spent < 1 else {}
+        losses, seen = collections.deque[jax.Array](), list[float]()
         began, stop = time.monotonic() - position.stage_seconds, 0.0
         layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-        spent = min(_share_spent(stage, position), 1)
         with (
             _deferred_signals() as signals,
             contextlib.closing(self.feed.batches(position.step)) as batches,
@@ -168,7 +199,8 @@ class Run:
             while spent < 1 and not stop:
                 warm = min((position.stage_step + 1) / max(stage.warmup_steps, 1), 1)
                 rate = stage.rate * warm * DECAYS[stage.decay](spent)
-                state, loss = step(state, next(batches), np.uint32(position.step), np.float32(rate))
+                batch = next(batches)
+                state, loss = steps[batch.crops.shape](state, batch, np.uint32(position.step), np.float32(rate))
                 losses.append(loss)
                 position.step += 1
                 position.stage_step += 1
@@ -207,10 +239,14 @@ class Run:
     def _evaluate(self, position: Position, state: State) -> dict[str, float]:
         """Score the held-out crops, and write the weights as they stand."""
         name, weights = self.config.schedule[position.stage], jax.device_get(state.weights)
-        scores, picture = self.validation(self.model, weights, self.stages[position.stage].method)
+        scores, picture = self.validation(self.model, weights, self.stages[position.stage].method, self.refiner)
         if self.journal:
             notes = {"stage": name, "step": position.step, "seed": self.config.seed}
-            save_weights(self.folder / files.WEIGHTS_NAME, self.model, weights, self.config.weights_dtype, notes)
+            of_model, of_refiner = split_weights(weights)
+            refiner = (self.refiner, of_refiner) if self.refiner else None
+            save_weights(
+                self.folder / files.WEIGHTS_NAME, self.model, of_model, self.config.weights_dtype, notes, refiner
+            )
             self.journal.write(position.step, name, scores)
             self.journal.write_picture(position.step, picture)
         _say(f"{name}, step {position.step}: held-out PSNR {scores['psnr']:.2f} dB")

@@ -6,9 +6,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sci_jax.errors import InputError
-from sci_jax.models import CompactNetwork, Model, Runtime, Weights, build_model
+from sci_jax.models import CompactNetwork, Model, Refiner, Runtime, Weights, build_model, build_refiner
 from sci_jax.models.paper import copy_estimator_into_phases
-from sci_jax.models.weights import load_weights
+from sci_jax.models.weights import load_refiner, load_weights
 
 STARTS: dict[str, Callable[[Weights], Weights]] = {"": dict, "copy_estimator": copy_estimator_into_phases}
 
@@ -33,3 +33,16 @@ def first_weights(config: ConfigDict, runtime: Runtime) -> tuple[Model, Weights]
         model = build_model(config.model.to_dict(), runtime)
         weights = {name: np.asarray(tensor) for name, tensor in model.initial_weights(config.seed).items()}
     return grow(model, weights, config.extra_phases) if config.extra_phases else (model, weights)
+
+
+def first_refiner(config: ConfigDict, runtime: Runtime) -> tuple[Refiner, Weights]:
+    """That of `init_from`, unless the config names another kind, which then starts untrained."""
+    stored = (
+        load_refiner(None if config.init_from == "shipped" else config.init_from, runtime) if config.init_from else None
+    )
+    if stored and config.refiner.get("name") in (None, stored[0].registered_name):
+        return stored
+    if not config.refiner:
+        raise InputError("a stage trains the refiner, but neither config.refiner nor config.init_from names one")
+    refiner = build_refiner(config.refiner.to_dict(), runtime)
+    return refiner, {name: np.asarray(tensor) for name, tensor in refiner.initial_weights(config.seed).items()}

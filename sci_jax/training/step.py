@@ -1,4 +1,4 @@
-"""One compiled training step: expose, differentiate, update."""
+"""One compiled training step of a model: expose, differentiate, update."""
 
 import functools
 from collections.abc import Callable
@@ -10,9 +10,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 
-from sci_jax.data.exposure import Example, expose_any_camera, expose_one_camera
+from sci_jax.data.exposure import Recording, record_any_camera, record_one_camera
 from sci_jax.errors import InputError
 from sci_jax.models import Model, Weights
+from sci_jax.models.weights import REFINER_PREFIX, split_weights
+from sci_jax.training.config import trains_refiner
 from sci_jax.training.losses import LOSSES
 from sci_jax.training.optimizers import OPTIMIZERS
 
@@ -26,53 +28,76 @@ class State(NamedTuple):
 
 
 class Batch(NamedTuple):
-    crops: UInt8[Array, "part example time side side"]
+    crops: UInt8[Array, "part example *snapshot time side side"]
     masks: Float[Array, "part example time side side"] | None  # None draws fresh ones
 
 
-def _trained(weights: Weights, stage: ConfigDict) -> Weights:
-    trained = {name: tensor for name, tensor in weights.items() if name.startswith(stage.trains)}
+def trained_part(weights: Weights, stage: ConfigDict) -> Weights:
+    names = [name for name in weights if name.startswith(REFINER_PREFIX) == trains_refiner(stage)]
+    trained = {name: weights[name] for name in names if name.startswith(stage.trains)}
     if not trained:
         raise InputError(f"a stage trains the weights named {stage.trains!r}..., and the model has none")
     return trained
 
 
 def initial_state(weights: Weights, stage: ConfigDict) -> State:
-    return State(weights, OPTIMIZERS[stage.optimizer]().init(_trained(weights, stage)), jnp.zeros((), jnp.int32))
+    return State(weights, OPTIMIZERS[stage.optimizer]().init(trained_part(weights, stage)), jnp.zeros((), jnp.int32))
+
+
+def example_keys(config: ConfigDict, number: Array, batch: Batch) -> Array:
+    """One for each part and example."""
+    parts, examples = batch.crops.shape[:2]
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), number), parts * examples)
+    return keys.reshape(parts, examples)
+
+
+def record(camera: ConfigDict, keys: Array, part: Batch) -> Recording:
+    """A recording for each example of one part."""
+    crops = part.crops.reshape(len(keys), -1, *part.crops.shape[-3:])
+    if part.masks is None:
+        return jax.vmap(record_any_camera)(keys, crops)
+    one = functools.partial(record_one_camera, noise=camera.noise, vary_tone=camera.vary_tone)
+    return jax.vmap(one)(keys, crops, part.masks)
+
+
+def as_snapshots(array: Array) -> Array:
+    """Examples and their snapshots on one axis."""
+    return array.reshape(-1, *array.shape[2:])
+
+
+def updated(state: State, stage: ConfigDict, loss: Array, gradients: Weights, rate: Array) -> State:
+    """One move of the optimiser, unless the loss or a gradient is not finite."""
+    trained = trained_part(state.weights, stage)
+    moved = OPTIMIZERS[stage.optimizer]().update(trained, gradients, state.optimizer, rate)
+    finite = jnp.isfinite(loss + sum((gradient**2).sum() for gradient in gradients.values()))
+    trained, kept = jax.tree.map(functools.partial(jnp.where, finite), moved, (trained, state.optimizer))
+    return State(state.weights | trained, kept, state.skipped + ~finite)
+
+
+def jit_step(step: Callable[[State, Batch, Array, Array], tuple[State, Array]], mesh: Mesh) -> Any:
+    everywhere, split = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, BATCH_SPEC)
+    return jax.jit(step, in_shardings=(everywhere, split, None, None), out_shardings=everywhere, donate_argnums=0)
 
 
 def make_step(model: Model, config: ConfigDict, stage: ConfigDict, mesh: Mesh) -> Any:
     """`step(state, batch, step_number, rate) -> (state, loss)`. The state is donated; the batch is sharded."""
-    optimizer, camera = OPTIMIZERS[stage.optimizer](), config.camera
-
-    def expose(keys: Array, part: Batch) -> Example:
-        if part.masks is None:
-            return jax.vmap(expose_any_camera)(keys, part.crops)
-        one = functools.partial(expose_one_camera, noise=camera.noise, vary_tone=camera.vary_tone)
-        return jax.vmap(one)(keys, part.crops, part.masks)
 
     def step(state: State, batch: Batch, number: Array, rate: Array) -> tuple[State, Array]:
-        trained = _trained(state.weights, stage)
-        parts, examples = batch.crops.shape[:2]
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), number), parts * examples)
+        weights, trained = split_weights(state.weights)[0], trained_part(state.weights, stage)
 
         def loss_and_gradients(keys: Array, part: Batch) -> tuple[Array, Weights]:
-            frames, y, mask, noise = expose(keys, part)
+            frames, y, mask, noise, _ = jax.tree.map(as_snapshots, record(config.camera, keys, part))
 
             def loss(trained: Weights) -> Array:
-                estimate = model.run(state.weights | trained, y, mask, noise, stage.method)
-                return LOSSES[stage.loss](estimate, frames) / parts
+                estimate = model.run(weights | trained, y, mask, noise, stage.method)
+                return LOSSES[stage.loss](estimate, frames) / len(batch.crops)
 
             return jax.value_and_grad(loss)(trained)
 
-        loss, gradients = _sum_over_parts(loss_and_gradients, trained, keys.reshape(parts, examples), batch)
-        moved = optimizer.update(trained, gradients, state.optimizer, rate)
-        finite = jnp.isfinite(loss + sum((gradient**2).sum() for gradient in gradients.values()))
-        trained, kept = jax.tree.map(functools.partial(jnp.where, finite), moved, (trained, state.optimizer))
-        return State(state.weights | trained, kept, state.skipped + ~finite), loss
+        loss, gradients = _sum_over_parts(loss_and_gradients, trained, example_keys(config, number, batch), batch)
+        return updated(state, stage, loss, gradients, rate), loss
 
-    everywhere, split = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, BATCH_SPEC)
-    return jax.jit(step, in_shardings=(everywhere, split, None, None), out_shardings=everywhere, donate_argnums=0)
+    return jit_step(step, mesh)
 
 
 def _sum_over_parts(

@@ -1,8 +1,10 @@
 """Scores on fixed crops of the held-out clips."""
 
+import functools
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -10,7 +12,19 @@ from sci_jax import physics
 from sci_jax.data.corpus import Corpus
 from sci_jax.data.sampler import CropSampler, mask_crop
 from sci_jax.evaluation import metrics
-from sci_jax.models import Model, Weights
+from sci_jax.models import Estimate, Model, Refiner, Weights
+from sci_jax.models.base import Frames, NoiseLevels, Snapshots
+from sci_jax.models.weights import split_weights
+
+
+def _answer(
+    model: Model, method: str, refiner: Refiner | None, weights: Weights, y: Snapshots, mask: Frames, noise: NoiseLevels
+) -> tuple[Frames, Frames | None]:
+    of_model, of_refiner = split_weights(weights)
+    answer = model.run(of_model, y, mask, noise, method)
+    if refiner is not None:
+        answer = refiner.run(of_refiner, y, mask, jnp.full_like(y, noise[0]), Estimate(*answer[:2]))
+    return answer.frames, answer.log_variance
 
 
 class Validation:
@@ -28,13 +42,16 @@ class Validation:
             self.examples.append((truth, physics.simulate(truth, mask, noise=self.noise[0], seed=index), mask))
         self._programs: dict[str, Callable[..., tuple]] = {}
 
-    def __call__(self, model: Model, weights: Weights, method: str = "") -> tuple[dict[str, float], np.ndarray]:
-        """Mean scores, and a picture whose rows are truth and result."""
-        rolled = model.clone(runtime=model.runtime.tuned(dtype=model.runtime.dtype, unroll=False))
-        run = self._programs.setdefault(repr(rolled), jax.jit(lambda *given: rolled.run(*given)[:2], static_argnums=4))
+    def __call__(
+        self, model: Model, weights: Weights, method: str = "", refiner: Refiner | None = None
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """Mean scores, and a picture whose rows are truth and result. A refiner's weights are joined to the model's."""
+        runtime = model.runtime.tuned(dtype=model.runtime.dtype, unroll=False)
+        methods = model.clone(runtime=runtime), method, refiner and refiner.clone(runtime=runtime)
+        run = self._programs.setdefault(repr(methods), jax.jit(functools.partial(_answer, *methods)))
         weights, rows, pairs = jax.device_put(weights, jax.local_devices()[0]), [], []
         for truth, y, mask in self.examples:
-            frames, log_variance = jax.device_get(run(weights, y[None], mask[None], self.noise, method))
+            frames, log_variance = jax.device_get(run(weights, y[None], mask[None], self.noise))
             rows.append({"psnr": metrics.psnr(truth, frames[0])})
             if log_variance is not None:
                 rows[-1]["coverage"] = metrics.coverage(truth, frames[0], np.exp(log_variance[0] / 2))

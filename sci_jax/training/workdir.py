@@ -23,7 +23,9 @@ def _state_layout(config: Mapping[str, Any]) -> dict[str, Any]:
     stages = [
         (name, config["stages"][name]["optimizer"], config["stages"][name]["trains"]) for name in config["schedule"]
     ]
-    return json.loads(json.dumps({"model": config["model"], "list of stages": stages}))
+    return json.loads(
+        json.dumps({"model": config["model"], "refiner": config.get("refiner", {}), "list of stages": stages})
+    )
 
 
 def check_unused(folder: Path) -> None:
@@ -31,8 +33,8 @@ def check_unused(folder: Path) -> None:
         raise InputError(f"{folder}: holds weights but no checkpoint to resume; use a new work directory")
 
 
-def model_to_resume(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of the model in the folder's checkpoints. Refuses checkpoints that belong to another run."""
+def methods_to_resume(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the checkpoints' `model` and `refiner`. Refuses checkpoints that belong to another run."""
     record = folder / CONFIG_NAME
     try:
         recorded = json.loads(record.read_text(encoding="utf-8"))
@@ -41,13 +43,13 @@ def model_to_resume(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{record}: missing or damaged, so the checkpoints beside it are of an unknown run") from error
     if same_start and config["init_from"] == "shipped":
-        del now["model"]  # a later release may ship another size
+        del now["model"], now["refiner"]  # a later release may ship another size
     for part in now:
         if before[part] != now[part]:
             raise InputError(
                 f"{folder}: was made with another {part}, {before[part]}, not {now[part]}; use a new work directory"
             )
-    return before["model"]
+    return {part: before[part] for part in ("model", "refiner")}
 
 
 @contextlib.contextmanager
