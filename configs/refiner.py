@@ -19,7 +19,9 @@ from sci_jax.training import base_config, stage_config
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.update(init_from="shipped", batch=16, checkpoint_every=1000, weights_dtype="float16")
-    config.refiner = ConfigDict({"name": "steered", "rounds": 6, "channels": 96, "depth": 2, "token": 4})
+    config.refiner = ConfigDict(
+        {"name": "steered", "rounds": 6, "channels": 32, "depth": 2, "token": 2, "coarse_channels": 96}
+    )
     config.stages.main = stage = stage_config(
         trains="refiner/", loss="log_mse", optimizer="muon", rate=8e-3, warmup_steps=50, minutes=10.0, long_rounds=15
     )

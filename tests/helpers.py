@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sci_jax import physics
+from sci_jax.models import Estimate
+
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 
@@ -21,6 +24,14 @@ def random_snapshot(batch, frames, height, width):
     rng = np.random.default_rng(1)
     mask, scene = rng.random((2, batch, frames, height, width), np.float32)
     return (mask * scene).sum(1), mask, np.linspace(0, 0.1, batch, dtype=np.float32)
+
+
+def refiner_inputs(truth, noise=0.0):
+    """Two snapshots of four frames, and a noisy first estimate."""
+    truth, mask = truth.reshape(2, 4, *truth.shape[1:]), physics.random_mask((4, *truth.shape[1:]))
+    first = truth + 0.04 * np.random.default_rng(0).standard_normal(truth.shape, np.float32)
+    y = (truth * mask).sum(1)
+    return y, np.stack([mask, mask]), np.full_like(y, noise), Estimate(first, np.full_like(first, 2 * np.log(0.04)))
 
 
 def relative_error(result, expected):

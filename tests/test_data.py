@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -6,7 +5,6 @@ from PIL import Image
 from sci_jax import InputError
 from sci_jax.data import sources
 from sci_jax.data.corpus import load_corpus
-from sci_jax.data.exposure import expose_any_camera, expose_one_camera
 from sci_jax.data.sampler import CropSampler, MixedSampler, with_bayer_plane
 from sci_jax.io.writers import write_videos
 from tests.helpers import run_python
@@ -122,25 +120,3 @@ def test_a_crop_depends_only_on_seed_step_and_place(video):
     sampler = MixedSampler([[(255 * video).astype("u1")]], [], 0, 16, 4, seed=1)
     assert np.array_equal(sampler.crops(7, range(4))[2:], sampler.crops(7, [2, 3]))
     assert not np.array_equal(sampler.crops(7, range(4)), sampler.crops(8, range(4)))
-
-
-def test_fresh_exposures_obey_the_physics_and_cover_the_kinds_of_mask(video):
-    crop, keys = (255 * video[:8, :32, :32]).astype("u1"), jax.random.split(jax.random.key(0), 800)
-    frames, y, mask, noise = jax.device_get(jax.jit(jax.vmap(expose_any_camera, (0, None)))(keys, crop))
-    np.testing.assert_allclose((y - (mask * frames).sum(1)).std((1, 2)), noise, rtol=0.2, atol=1e-5)
-    assert mask.min() >= 0 and mask.max() <= 1 and 0.1 < np.mean(noise > 0) < 0.3
-    kinds = {
-        "grey": [((m > 0) & (m < 1)).any() for m in mask],
-        "shifting": [np.array_equal(m[1:, :, :-1], m[:-1, :, 1:]) for m in mask],
-        "periodic": [np.array_equal(m[:, :16], m[:, 16:]) for m in mask],
-        "open once": [(m.sum(0) == 1).all() for m in mask],
-    }
-    assert all(0.01 < np.mean(found) < 0.3 for found in kinds.values()), {k: np.mean(v) for k, v in kinds.items()}
-    in_turns = [np.array_equal(m[:, 3:], m[:, :-3]) and m[:, :3, :3].any((1, 2)).all() for m in mask]
-    assert 0.005 < np.mean(in_turns) < 0.3  # about 1% at 8 frames
-
-
-def test_a_given_mask_is_used_as_it_is(video):
-    crop, mask = (255 * video[:4, :8, :8]).astype("u1"), np.random.default_rng(0).random((4, 8, 8), "f4")
-    example = expose_one_camera(jax.random.key(0), crop, mask, 0.0, vary_tone=False)
-    np.testing.assert_allclose(example.y, (mask * crop / 255).sum(0), atol=1e-5)

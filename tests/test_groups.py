@@ -6,10 +6,9 @@ import jax
 import numpy as np
 import pytest
 
-from sci_jax import physics
-from sci_jax.models import Estimate, GroupRefiner, Runtime, patches
+from sci_jax.models import GroupRefiner, Runtime, patches
 from sci_jax.models.shrinkage import shrink
-from tests.helpers import psnr
+from tests.helpers import psnr, refiner_inputs, relative_error
 
 
 def shrunk_by_svd(group, level):
@@ -27,6 +26,15 @@ def test_shrinkage_scales_singular_values(shape):
     expected = list(map(shrunk_by_svd, groups, levels))
     assert np.abs(expected - groups).max() > 0.01
     np.testing.assert_allclose(jax.jit(shrink)(groups, levels), expected, atol=1e-3)
+
+
+def test_the_shrinkages_own_derivative_matches_differences_of_an_svd():
+    rng, level = np.random.default_rng(0), 0.03
+    group, direction = rng.standard_normal((2, 16, 20)) * 0.6 ** np.arange(20)
+    group *= 0.2
+    ahead, behind = (shrunk_by_svd(group + step * direction, level + 0.1 * step) for step in (1e-5, -1e-5))
+    _, change = jax.jvp(shrink, (group[None], np.array([level])), (direction[None], np.array([0.1])))
+    assert relative_error(change[0], (ahead - behind) / 2e-5) < 0.01
 
 
 def test_shrinkage_stays_finite_on_flat_and_on_glaring_groups():
@@ -62,16 +70,8 @@ def test_patches_are_added_back_under_a_taper():
     np.testing.assert_allclose(added, expected * video, atol=1e-5)
 
 
-def problem(truth):
-    """Two snapshots of four frames, and a noisy first estimate."""
-    truth, mask = truth.reshape(2, 4, *truth.shape[1:]), physics.random_mask((4, *truth.shape[1:]))
-    first = truth + 0.04 * np.random.default_rng(0).standard_normal(truth.shape, np.float32)
-    y = (truth * mask).sum(1)
-    return y, np.stack([mask, mask]), np.zeros_like(y), Estimate(first, np.full_like(first, 2 * np.log(0.04)))
-
-
 def test_chunks_do_not_change_the_result(video):
-    inputs = problem(truth := video[:8, 40:72, 40:72])
+    inputs = refiner_inputs(truth := video[:8, 40:72, 40:72])
     plain, tuned = (jax.jit(GroupRefiner(rounds=1, runtime=r).run)({}, *inputs) for r in (Runtime(), Runtime.tuned()))
     np.testing.assert_allclose(tuned.frames, plain.frames, atol=1e-4)
     assert psnr(truth, plain.frames) > psnr(truth, inputs[-1].frames) + 4
@@ -79,14 +79,14 @@ def test_chunks_do_not_change_the_result(video):
 
 def test_many_rounds_do_not_diverge_where_nothing_can_be_shrunk():
     truth = np.random.default_rng(1).integers(2, size=(8, 12, 12)).astype("f4")
-    y, mask, noise, first = problem(truth)
+    y, mask, noise, first = refiner_inputs(truth)
     frames = jax.jit(GroupRefiner(rounds=60, stride=2).run)({}, y, mask, noise, first).frames
     assert np.abs(frames).max() < 2
     np.testing.assert_allclose((frames * mask).sum(1), y, atol=0.02)
 
 
 def test_gradients_match_finite_differences(video):
-    y, mask, noise, first = problem(truth := video[:8, 40:52, 40:52])
+    y, mask, noise, first = refiner_inputs(truth := video[:8, 40:52, 40:52])
     refiner, direction = GroupRefiner(rounds=1, members=8), np.random.default_rng(2).standard_normal(y.shape)
 
     @jax.jit

@@ -7,6 +7,7 @@ import sci_jax
 from tests.helpers import DATA, in_colour
 
 FORMAT_1 = {"weights": DATA / "format1" / "compact.safetensors"}
+THEN_SHIPPED = {"weights": DATA / "format1" / "shipped.safetensors"}
 TOGETHER = {"ensemble": 3, "tile": 64}
 CASES = {
     "plain": ("grey", FORMAT_1),
@@ -14,8 +15,8 @@ CASES = {
     "three channels, ensemble and tiles": ("rgb", FORMAT_1 | TOGETHER),
     "Bayer, ensemble and tiles": ("bayer", FORMAT_1 | TOGETHER),
     "GAP-TV on Bayer, ensemble and tiles": ("bayer", {"method": "gap-tv"} | TOGETHER),
-    "shipped, two phases": ("grey", {"phases": 2}),
-    "shipped, unrefined": ("grey", {"refine": 0}),
+    "shipped, two phases": ("grey", THEN_SHIPPED | {"phases": 2}),
+    "shipped, unrefined": ("grey", THEN_SHIPPED),
 }
 
 

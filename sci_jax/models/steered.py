@@ -5,6 +5,7 @@ shares of the residual. Every round is trained to give an answer, so any number 
 """
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -44,14 +45,13 @@ class Knobs(NamedTuple):
 
     @classmethod
     def bounded(cls, free: Float[Array, "6"]) -> "Knobs":
-        """Zeros give about the plain loop, and no values give an unstable one."""
+        """Zeros give about the plain loop, and no values make it diverge where nothing is shrunk."""
         level, momentum, overshoot, kept_debt, step_slack, last_slack = 2 * free
-        momentum = 0.9 * nn.sigmoid(momentum + 0.5)
-        most_overshoot = 1.5 + 1 / (1 + 2 * momentum)
+        momentum, kept_debt = 0.9 * nn.sigmoid(momentum + 0.5), nn.sigmoid(kept_debt + 3)
+        least, most = 1 + 0.4 * kept_debt, 1 + kept_debt / (1 + kept_debt) + 1 / (1 + 2 * momentum)
+        overshoot = least + (most - least) * nn.sigmoid(overshoot + 0.8)
         slacks = STEP_SLACK * jnp.exp(step_slack), LAST_SLACK * jnp.exp(last_slack)
-        return cls(
-            jnp.exp(level), momentum, most_overshoot * nn.sigmoid(overshoot + 2), nn.sigmoid(kept_debt + 3), *slacks
-        )
+        return cls(jnp.exp(level), momentum, overshoot, kept_debt, *slacks)
 
 
 def _compressed(difference: Frames) -> Frames:
@@ -71,9 +71,10 @@ class SteeredRefiner(GroupRefiner):
     rounds: int = dataclasses.field(default=6, kw_only=True)
     first_level: float = 0.04  # both are only where training starts
     last_level: float = 0.016
-    channels: int = 96
+    channels: int = 32
     depth: int = 2
-    token: int = 4
+    token: int = 2
+    coarse_channels: int = 96  # of one more block, at half the resolution; 0 leaves it out
     distinct_rounds: int = 8  # with knobs and a bias of their own; later rounds repeat the last, and are averaged
 
     def __post_init__(self) -> None:
@@ -82,7 +83,7 @@ class SteeredRefiner(GroupRefiner):
 
     def setup(self) -> None:
         def draw(key: Array) -> Any:
-            picture, memory = jnp.zeros((1, 2, 1, 1)), jnp.zeros((1, 2, 1, 1, self.channels))
+            picture, memory = jnp.zeros((1, 2, 1, 1)), jnp.zeros((1, 2, 2, 2, self.channels))
             inputs = [picture] * FINE_INPUTS, [picture] * SMOOTH_INPUTS, memory, jnp.zeros(self.channels)
             tables = {
                 "knobs": jnp.zeros((self.distinct_rounds, len(Knobs._fields))),
@@ -95,7 +96,7 @@ class SteeredRefiner(GroupRefiner):
 
     @nn.nowrap
     def _network(self) -> Steering:
-        return Steering(OUTPUTS, self.token, self.depth, self.runtime, parent=None)
+        return Steering(OUTPUTS, self.token, self.depth, self.coarse_channels, self.runtime, parent=None)
 
     def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
         if self.is_initializing():
@@ -114,7 +115,7 @@ class SteeredRefiner(GroupRefiner):
     def start(self, first: Estimate) -> State:
         """The state before the first round."""
         (snapshots, frames, *size), deviation = first.frames.shape, deviation_of(first)
-        tokens = [-(-side // self.token) for side in size]
+        tokens = [2 * math.ceil(side / (2 * self.token)) for side in size]  # even, for the coarse block
         memory = jnp.zeros((snapshots, frames, *tokens, self.channels), self.runtime.dtype)
         owed, factors = jnp.zeros_like(first.frames[:, 0]), jnp.ones_like(deviation)
         return State(first.frames, first.frames, owed, 2 * jnp.log(deviation), deviation, factors, memory)

@@ -12,13 +12,6 @@ from sci_jax.models.base import Features, Frames, Runtime
 from sci_jax.models.layers import Conv, Dense
 
 
-def _with_neighbours(features: Features) -> Features:
-    """Each frame beside the one before and the one after, across the ends of snapshots too."""
-    video = features.reshape(-1, *features.shape[2:])
-    padded = jnp.concatenate([video[:1], video, video[-1:]])
-    return jnp.concatenate([padded[:-2], video, padded[2:]], -1).reshape(*features.shape[:-1], -1)
-
-
 class _Block(nn.Module):
     """Mixes in space, then in time: with the neighbouring frames, and with the snapshot's mean."""
 
@@ -28,8 +21,24 @@ class _Block(nn.Module):
     def __call__(self, features: Features) -> Features:
         channels = features.shape[-1]
         hidden = nn.silu(Conv(channels, (1, 3, 3), self.runtime, gain=1.2, name="space")(features))
-        nearby = Dense(channels, self.runtime, 0.4, name="time")(_with_neighbours(hidden))
+        # One picture whose rows are the frames of all snapshots, so that a 2D convolution runs across their ends.
+        in_rows = rearrange(hidden, "b t h w c -> 1 1 (b t) (h w) c")
+        nearby = Conv(channels, (1, 3, 1), self.runtime, gain=0.4, name="time")(in_rows).reshape(features.shape)
         return features + nearby + Dense(channels, self.runtime, 0.2, name="mean")(hidden.mean(1, keepdims=True))
+
+
+class _CoarseBlock(nn.Module):
+    """A wider block on squares of 2x2 tokens, which sees twice as far."""
+
+    channels: int
+    runtime: Runtime
+
+    @nn.compact
+    def __call__(self, features: Features) -> Features:
+        squares = rearrange(features, "b t (h p) (w q) c -> b t h w (p q c)", p=2, q=2)
+        coarse = _Block(self.runtime, name="block")(Dense(self.channels, self.runtime, name="down")(squares))
+        change = Dense(squares.shape[-1], self.runtime, 0.3, name="up")(coarse)
+        return features + rearrange(change, "b t h w (p q c) -> b t (h p) (w q) c", p=2, q=2)
 
 
 class Steering(nn.Module):
@@ -38,6 +47,7 @@ class Steering(nn.Module):
     outputs: int
     token: int
     depth: int
+    coarse_channels: int = 0
     runtime: Runtime = Runtime()
 
     @nn.compact
@@ -47,18 +57,23 @@ class Steering(nn.Module):
         """The output maps and the next memory. `fine` maps are read at every pixel, `smooth` ones once a token."""
         channels, (height, width), side = memory.shape[-1], fine[0].shape[2:], self.token
 
+        def padded(frames: Frames) -> Frames:
+            extra = (0, side * memory.shape[2] - height), (0, side * memory.shape[3] - width)
+            return jnp.pad(frames, [(0, 0), (0, 0), *extra], "edge")
+
         def to_tokens(frames: Frames) -> Features:
-            whole = jnp.pad(frames, [(0, 0), (0, 0), (0, -height % side), (0, -width % side)], "edge")
-            return rearrange(whole, "b t (h p) (w q) -> b t h w (p q)", p=side, q=side)
+            return rearrange(padded(frames), "b t (h p) (w q) -> b t h w (p q)", p=side, q=side)
 
         def to_pixels(tokens: Features) -> Frames:
             return rearrange(tokens, "b t h w (p q) -> b t (h p) (w q)", p=side)[..., :height, :width]
 
-        samples = [frames[..., ::side, ::side, None] for frames in smooth]
+        samples = [padded(frames)[..., ::side, ::side, None] for frames in smooth]
         features = Dense(channels, self.runtime, name="encode")(jnp.concatenate([*map(to_tokens, fine), *samples], -1))
         features += Dense(channels, self.runtime, 0.3, name="recall")(memory) + bias.astype(features.dtype)
         for number in range(self.depth):
             features = _Block(self.runtime, name=f"block{number}")(features)
+            if number == 0 and self.coarse_channels:
+                features = _CoarseBlock(self.coarse_channels, self.runtime, name="coarse")(features)
         decoded = Dense(self.outputs * side**2, self.runtime, 0.02, name="decode")(features).astype(jnp.float32)
         # The memory is bounded, so that it cannot grow over any number of rounds.
         memory = features * jax.lax.rsqrt((features**2).mean(-1, keepdims=True) + 1)

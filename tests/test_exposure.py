@@ -1,0 +1,54 @@
+"""Simulated cameras for training."""
+
+import jax
+import numpy as np
+
+from sci_jax.data.exposure import expose_any_camera, expose_one_camera, record_any_camera
+
+
+def recordings(crops, count=400):
+    keys = jax.random.split(jax.random.key(0), count)
+    return jax.device_get(jax.jit(jax.vmap(record_any_camera, (0, None)))(keys, crops))
+
+
+def test_fresh_exposures_obey_the_physics_and_cover_the_kinds_of_mask(video):
+    crop, keys = (255 * video[:8, :32, :32]).astype("u1"), jax.random.split(jax.random.key(0), 800)
+    frames, y, mask, noise = jax.device_get(jax.jit(jax.vmap(expose_any_camera, (0, None)))(keys, crop))
+    true_noise = np.sqrt(((y - (mask * frames).sum(1)) ** 2).mean((1, 2)))
+    noisy = true_noise > 1e-4
+    misjudged = noise[noisy] / true_noise[noisy]
+    assert misjudged.min() > 0.66 and np.quantile(misjudged, 0.95) < 1.5 and 0.01 < np.mean(noise[~noisy] > 0) < 0.08
+    assert mask.min() >= 0 and mask.max() <= 1 and 0.15 < noisy.mean() < 0.35
+    kinds = {
+        "grey": [((m > 0) & (m < 1)).any() for m in mask],
+        "shifting": [np.array_equal(m[1:, :, :-1], m[:-1, :, 1:]) for m in mask],
+        "periodic": [np.array_equal(m[:, :16], m[:, 16:]) for m in mask],
+        "open once": [(m.sum(0) == 1).all() for m in mask],
+    }
+    assert all(0.01 < np.mean(found) < 0.3 for found in kinds.values()), {k: np.mean(v) for k, v in kinds.items()}
+    in_turns = [np.array_equal(m[:, 3:], m[:, :-3]) and m[:, :3, :3].any((1, 2)).all() for m in mask]
+    assert 0.002 < np.mean(in_turns) < 0.3  # about 1% at 8 frames
+
+
+def test_a_given_mask_is_used_as_it_is(video):
+    crop, mask = (255 * video[:4, :8, :8]).astype("u1"), np.random.default_rng(0).random((4, 8, 8), "f4")
+    example = expose_one_camera(jax.random.key(0), crop, mask, 0.0, vary_tone=False)
+    np.testing.assert_allclose(example.y, (mask * crop / 255).sum(0), atol=1e-5)
+
+
+def test_a_sheared_camera_moves_scene_and_mask_together_in_every_snapshot():
+    still = np.broadcast_to(np.random.default_rng(0).integers(256, size=(24, 24), dtype="u1"), (2, 10, 24, 24))
+    recorded, moves = recordings(still), set()
+    for frames, mask in zip(recorded.frames, recorded.mask, strict=True):
+        assert np.array_equal(mask[0], mask[1])
+        for move in [(step, axis) for step in (-2, -1, 1, 2) for axis in (-1, -2)]:
+            if np.array_equal(frames[:, 1:], np.roll(frames[:, :-1], *move)):
+                assert np.array_equal(mask[:, 1:], np.roll(mask[:, :-1], *move))
+                moves.add(move)
+    assert len(moves) == 8
+
+
+def test_small_moving_lights_are_brightened_as_calibration_does_it():
+    lights = np.zeros((2, 10, 24, 24), "u1")
+    lights[:, range(10), 8, range(5, 15)] = 200
+    assert np.quantile(recordings(lights).frames.max((1, 2, 3, 4)), [0.2, 0.6]).round().tolist() == [1, 9]

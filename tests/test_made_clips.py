@@ -1,0 +1,44 @@
+"""Synthetic clips: slowed real ones, and scientific scenes."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from sci_jax.data import making, scientific
+from sci_jax.data.slow_motion import slowed, slowed_clip
+
+PICTURE = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((96, 160)), 2) * 300 + 128
+
+
+def panning(speed, frames):
+    return np.stack([PICTURE[:, speed * t :][:, :96] for t in range(frames)]).clip(0, 255).astype("u1")
+
+
+def test_a_slowed_pan_is_the_slower_pan():
+    inside = np.s_[:, 16:-16, 16:-16]
+    assert np.abs(slowed(panning(4, 3), 4).astype(int) - panning(1, 8))[inside].mean() < 0.5
+
+
+def test_a_clip_that_is_too_small_and_too_short_is_still_slowed_to_size():
+    assert slowed_clip(np.random.default_rng(0), panning(2, 2), 100, 50).shape == (50, 100, 100)
+
+
+@pytest.mark.parametrize("scene", sorted(set(scientific.SCENES), key=repr), ids=lambda scene: scene.__name__)
+def test_scientific_scenes_have_contrast_and_move_slowly(scene):
+    rng = np.random.default_rng(0)
+    videos = np.array([scene(rng, 64, 12) for _ in range(8)]).clip(0, 1)
+    one_step, many_steps = (np.abs(videos[:, lag:] - videos[:, :-lag]).mean() for lag in (1, 10))
+    assert videos.shape == (8, 12, 64, 64) and np.median(np.ptp(videos, (1, 2, 3))) > 0.3
+    assert 0 < 1.4 * one_step < many_steps
+
+
+@pytest.mark.parametrize("kind", making.KINDS)
+def test_made_clips_depend_on_the_seed_and_not_on_the_cores(kind, monkeypatch):
+    def make(cores, seed):
+        monkeypatch.setattr("os.cpu_count", lambda: cores)
+        return [clip for _, clip in making.make_clips([], [[panning(4, 12)]], kind, 20, 24, 30, seed)]
+
+    clips = make(1, 0)
+    assert [len(clip) for clip in clips] == [30, 24, 24, 24] * 5
+    assert all(map(np.array_equal, clips, make(3, 0))) and not any(map(np.array_equal, clips, make(1, 1)))
+    assert not np.array_equal(clips[0], clips[making.BATCH])

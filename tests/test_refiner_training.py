@@ -1,0 +1,121 @@
+"""A refiner trains in the loop that trains models, and keeps its guarantees."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from ml_collections import ConfigDict
+from safetensors.numpy import load_file
+
+import sci_jax
+from sci_jax import InputError
+from sci_jax.models.weights import load_refiner, load_weights, save_weights
+from sci_jax.training import losses, train_and_evaluate
+from sci_jax.training.finetune import finetune
+from sci_jax.training.loop import Run
+from tests.helpers import run_python
+from tests.small_run import Nudge, TwoLayer, get_config
+
+pytestmark = pytest.mark.filterwarnings("ignore:NO TRAINING DATA")
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    train_and_evaluate(get_config("refiner"), folder := tmp_path_factory.mktemp("undisturbed"))
+    return folder
+
+
+def test_each_stage_moves_only_its_own_weights(undisturbed, tmp_path):
+    (config := get_config("refiner")).schedule = ("a",)
+    train_and_evaluate(config, tmp_path)
+    first, last = (load_file(folder / "weights.safetensors") for folder in (tmp_path, undisturbed))
+    assert [name for name in first if not np.array_equal(first[name], last[name])] == ["refiner/pulls"]
+    assert not first["refiner/pulls"].any()
+    assert load_refiner(undisturbed / "weights.safetensors")[0].settings() == {"name": "nudge", "rounds": 2}
+
+
+@pytest.mark.parametrize(("long_share", "trained_rounds"), [(0.0, 2), (1.0, 4)])
+def test_rounds_past_the_usual_ones_learn_only_in_long_steps(long_share, trained_rounds, tmp_path):
+    config = get_config("refiner")
+    config.schedule, config.stages.b.long_share = ("b",), long_share
+    train_and_evaluate(config, tmp_path)
+    assert np.flatnonzero(load_file(tmp_path / "weights.safetensors")["refiner/pulls"]).tolist() == [
+        *range(trained_rounds)
+    ]
+
+
+def test_two_devices_resume_in_the_refiners_stage_and_give_one_devices_result(undisturbed, tmp_path):
+    folder = shutil.copytree(undisturbed, tmp_path / "run")
+    shutil.rmtree(folder / "checkpoints" / "stage-1-step-20")
+    output = run_python("-m", "sci_jax.main", "--config", "tests/small_run.py:refiner", "--workdir", folder, devices=2)
+    assert "resuming at step 16" in output and "2 cpu device" in output
+    result, expected = (load_file(run / "weights.safetensors")["refiner/pulls"] for run in (folder, undisturbed))
+    np.testing.assert_allclose(result, expected, atol=2e-5)
+
+
+def test_another_refiners_folder_is_refused(undisturbed):
+    (config := get_config("refiner")).refiner.rounds = 3
+    with pytest.raises(InputError, match="another refiner"):
+        train_and_evaluate(config, undisturbed)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"refiner.name": "groups"}, "'groups' cannot be trained"),
+        ({"accumulate": 2}, "accumulate must be 1"),
+        ({"stages.b.window": 0}, "window must be positive"),
+        ({"data.snapshots": (0,)}, "snapshots must be positive"),
+    ],
+)
+def test_mistakes_are_named(changes, cause, tmp_path):
+    (config := get_config("refiner")).update_from_flattened_dict(changes)
+    with pytest.raises(InputError, match=cause):
+        train_and_evaluate(config, tmp_path / "run")
+
+
+def test_a_refiner_must_be_named_somewhere(tmp_path):
+    (config := get_config()).stages.b.trains = "refiner/"
+    with pytest.raises(InputError, match=r"neither config\.refiner nor config\.init_from"):
+        train_and_evaluate(config, tmp_path / "run")
+
+
+def test_a_config_from_before_refiners_still_runs(tmp_path):
+    config = ConfigDict(get_config().to_dict())
+    del config.refiner, config.data.snapshots, config.data.slowed_clips, config.stages.a.window
+    assert Run(config, tmp_path).feed.batch(0).crops.shape == (1, 4, 1, 2, 8, 8)
+
+
+def test_consecutive_snapshots_are_one_stretch_of_a_clip(tmp_path):
+    recorded, long = get_config(), get_config()
+    recorded.data.snapshots, long.data.frames = (3,), (6,)
+    snapshots, whole = (np.asarray(Run(config, tmp_path).feed.batch(5).crops) for config in (recorded, long))
+    assert snapshots.shape == (1, 4, 3, 2, 8, 8) and np.array_equal(snapshots.ravel(), whole.ravel())
+
+
+def test_every_weight_of_the_steered_refiner_learns(tmp_path):
+    config = get_config("refiner")
+    config.refiner.update(name="steered", channels=8, coarse_channels=8, depth=1, steps=1, members=8, distinct_rounds=2)
+    config.update(schedule=("b",), batch=2, checkpoint_every=1000)
+    config.stages.b.update(steps=300, optimizer="muon", rate=0.03, window=2, long_rounds=0)
+    run = Run(config, tmp_path)
+    before = run.validation(run.model, run.first_weights, refiner=run.refiner)[0]["psnr"]
+    assert run.finish()["psnr"] > before + 0.5
+    after = load_file(tmp_path / "weights.safetensors")
+    assert all((after[name] != start).any() == name.startswith("refiner/") for name, start in run.first_weights.items())
+    assert json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-2])["skipped"] == 0
+
+
+@pytest.mark.parametrize(("loss", "improves"), [("log_mse", True), ("backward", False)])
+def test_finetune_adapts_network_and_refiner_or_keeps_both(loss, improves, tmp_path, monkeypatch):
+    monkeypatch.setitem(losses.LOSSES, "backward", lambda estimate, truth: -losses.mse(estimate, truth))
+    model, refiner = TwoLayer(), Nudge(rounds=2)
+    save_weights(start := tmp_path / "start", model, model.initial_weights(), refiner=(refiner, {"pulls": np.zeros(5)}))
+    np.save(tmp_path / "mask.npy", sci_jax.random_mask((2, 12, 20)))
+    overrides = {"data.crop": 16, "validation.crop": 16, "data.synthetic_clips": 4}
+    overrides |= {"stages.main.rate": 0.02, "stages.main.loss": loss}
+    result = finetune(tmp_path / "mask.npy", tmp_path / "out", weights=start, noise=0.02, steps=60, overrides=overrides)
+    kernels = [load_weights(file)[1]["first.kernel"] for file in (start, tmp_path / "out")]
+    pulls = load_refiner(tmp_path / "out")[1]["pulls"]
+    assert [result.improved, not np.array_equal(*kernels), pulls.any()] == [improves] * 3

@@ -1,0 +1,81 @@
+"""The steered refiner, with small weights that no training has shaped."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import unflatten_dict
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sci_jax.models import Estimate, Runtime, SteeredRefiner
+from sci_jax.models.steered import Knobs
+from sci_jax.models.steering import Steering
+from sci_jax.models.weights import load_refiner
+from tests.helpers import DATA, psnr, random_weights, refiner_inputs
+
+SMALL = SteeredRefiner(rounds=2, channels=8, coarse_channels=8, depth=1, members=12, distinct_rounds=2)
+WEIGHTS = random_weights(SMALL.weight_shapes(), 0.5)
+
+
+def test_untrained_it_denoises_as_the_plain_loop_does(video):
+    inputs = refiner_inputs(truth := video[:8, 40:72, 40:72])
+    refiner = SMALL.clone(members=48)
+    result = jax.jit(refiner.run)(refiner.initial_weights(), *inputs)
+    assert psnr(truth, result.frames) > psnr(truth, inputs[-1].frames) + 4
+    np.testing.assert_allclose(result.log_variance, inputs[-1].log_variance, atol=0.5)
+
+
+def test_cpu_kernels_give_the_plain_result_on_odd_sides(video):
+    inputs = refiner_inputs(video[:8, 40:59, 40:62])
+    runs = (SMALL.clone(rounds=1, runtime=runtime).run for runtime in (Runtime(), Runtime.tuned()))
+    plain, tuned = (jax.jit(run)(WEIGHTS, *inputs) for run in runs)
+    assert plain.frames.shape == (2, 4, 19, 22) and np.abs(plain.log_variance - inputs[-1].log_variance).max() > 0.3
+    np.testing.assert_allclose(tuned[:2], plain[:2], atol=1e-3)
+
+
+def test_the_answer_is_the_mean_of_what_training_sees_in_the_last_rounds(video):
+    inputs, variables = refiner_inputs(video[:8, 40:52, 40:52]), {"params": unflatten_dict(WEIGHTS, sep=".")}
+    advance = jax.jit(functools.partial(SMALL.apply, variables, *inputs, method="advance"))
+    state, key = SMALL.apply(variables, inputs[-1], method="start"), jax.random.key(0)
+    state, early = advance(state, np.array([0, 1]), key)
+    _, late = advance(state, np.array([2, 3]), key)
+    expected = (early.frames[1] + late.frames[0] + late.frames[1]) / 3
+    assert np.abs(late.frames[1] - expected).mean() > 1e-3
+    assert np.abs(jax.jit(SMALL.clone(rounds=4).run)(WEIGHTS, *inputs).frames - expected).mean() < 1e-4
+
+
+def test_a_first_estimate_without_a_variance_gets_none(video):
+    *measured, first = refiner_inputs(video[:8, :8, :8])
+    assert jax.eval_shape(SMALL.run, WEIGHTS, *measured, Estimate(first.frames)).log_variance is None
+
+
+@given(st.lists(st.floats(-3, 3), min_size=6, max_size=6))
+def test_no_knobs_make_the_loop_diverge(free):
+    """Where nothing is shrunk, one pixel's error, its last error and its debt follow a linear map."""
+    _, momentum, overshoot, kept, *_ = map(float, Knobs.bounded(np.float32(free)))
+    ahead = np.array([1 + momentum, -momentum, 0])
+    debt = np.array([0, 0, kept])
+    step = np.array([(1 - overshoot) * ahead + debt, [1, 0, 0], debt - ahead])
+    assert np.abs(np.linalg.eigvals(step)).max() < 1 + 1e-4
+
+
+def test_the_network_sees_across_snapshots_but_only_nearby_in_space():
+    network, frames = Steering(1, 2, 1), np.zeros((3, 2, 12, 12), "f4")
+    rest = [], np.zeros((3, 2, 6, 6, 4), "f4"), np.zeros(4, "f4")
+    variables = network.init(jax.random.key(0), [frames], *rest)
+    frames[0, 1, 0, 0] = 1
+    (changed,), _ = network.apply(variables, [frames], *rest)
+    assert np.any(changed, (2, 3)).tolist() == [[True, True], [True, False], [False, False]]
+    assert np.any(changed, (0, 1, 2)).tolist() == [True] * 4 + [False] * 8
+
+
+def test_a_stored_steered_refiner_still_gives_its_result(video):
+    """Never regenerate these files: they stand for weights that users hold."""
+    refiner, weights = load_refiner(DATA / "format2" / "steered.safetensors")
+    result = jax.jit(refiner.run)(weights, *refiner_inputs(video[:8, 40:58, 40:58], noise=0.02))
+    # Rounding on another machine may swap the last member of a group.
+    assert np.abs(result[:2] - np.load(DATA / "format2" / "steered.npy")).mean((1, 2, 3, 4)) == pytest.approx(
+        [0, 0], abs=5e-4
+    )
