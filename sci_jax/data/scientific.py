@@ -77,7 +77,7 @@ def cells(rng: np.random.Generator, side: int, frames: int) -> np.ndarray:
     inside = np.clip((depth - 0.35) * 8, 0, 1) * (1 + 0.3 * _smooth_noise(rng, side, rng.uniform(1.5, 5)))
     picture = rng.uniform(0.1, 0.5) * inside + rng.uniform(0, 0.5) * np.exp(-(((depth - 0.35) / 0.08) ** 2))
     creep = _log_uniform(rng, 0.05, 0.8) * np.dstack([_smooth_noise(rng, side, 50) + rng.normal() for _ in range(2)])
-    grid, phase = np.dstack(np.indices((side, side), np.float32)[::-1]), 3 * _smooth_noise(rng, side, 30)
+    grid, phase = np.indices((side, side), np.float32).T, 3 * _smooth_noise(rng, side, 30)
     flash, pace = rng.choice([0, 0.5]), rng.uniform(0.1, 0.6)
     video = []
     for t in range(frames):

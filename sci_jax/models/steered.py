@@ -172,7 +172,7 @@ class SteeredRefiner(GroupRefiner):
             noisy - clean,
             first.frames - clean,
             2 * (clean - state.frames),
-            2 * (problem.project(clean, 0) - clean),
+            2 * (problem.project(clean, jnp.zeros(())) - clean),
             clean - patches.blur(clean, 1),
             0.3 * (clean - clean.mean(1, keepdims=True)),
         ]
@@ -180,8 +180,8 @@ class SteeredRefiner(GroupRefiner):
         fine.append(0.4 * first_log_variance + 3.5)
         noise = jnp.broadcast_to(_compressed(problem.frame_noise)[:, None], cover.shape)
         smooth = [noise, jnp.log1p(cover) - 2, jnp.full_like(cover, jnp.log(cover.shape[1] / 8))]
-        outputs, memory = self._network().apply({"params": weights}, fine, smooth, state.memory, weights["biases"][row])
-        shift, to_noisy, to_first, variance, share, level = outputs
+        steering: Any = self._network().apply({"params": weights}, fine, smooth, state.memory, weights["biases"][row])
+        (shift, to_noisy, to_first, variance, share, level), memory = steering
 
         frames = clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift
         frames += _within(1, 0.2 * to_noisy) * (noisy - clean) + _within(1, 0.2 * to_first) * (first.frames - clean)
