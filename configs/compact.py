@@ -2,7 +2,7 @@
 
     python -m sci_jax.main --config configs/compact.py[:VARIANT] --config.data.source=CLIPS
 
-(none)  the shipped network's recipe: 8 phases of 128 channels, for a GPU.
+(none)  8 phases of 128 channels, for 15 minutes on a GPU. Not yet run.
 cpu     6 phases of 64 channels from random weights, for two CPU hours.
 onward  two more CPU hours for the shipped network. Give it a seed that it has not seen.
 tiny    a check of the pipeline in about two CPU minutes.
@@ -20,7 +20,7 @@ from sci_jax.training import base_config, stage_config
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config(name="compact", phases=8, channels=128, patch=4)
     config.stages.main = stage = stage_config(
-        loss="log_mse", optimizer="muon", rate=6e-3, warmup_steps=200, minutes=13.5
+        loss="log_mse", optimizer="muon", rate=6e-3, warmup_steps=200, minutes=15.0
     )
     config.update(batch=12, checkpoint_every=4000, weights_dtype="float16")
     config.data.update(frames=(8, 2, 4, 10, 16, 36, 50), frame_shares=(0.68, 0.03, 0.05, 0.08, 0.09, 0.05, 0.02))

@@ -2,7 +2,7 @@
 
     python -m sci_jax.main --config configs/refiner.py[:VARIANT] --config.data.source=CLIPS
 
-(none)  the shipped refiner's recipe, for a GPU.
+(none)  ten minutes on a GPU. Not yet run.
 cpu     the same data in small batches, for two CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
 tiny    a check of the pipeline in about two CPU minutes.
 
