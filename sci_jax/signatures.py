@@ -1,5 +1,6 @@
 """Files that are not what their names promise."""
 
+import stat
 from pathlib import Path
 
 from sci_jax.errors import InputError
@@ -10,11 +11,13 @@ _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 
 def check_readable(path: Path) -> bytes:
     """The first bytes of a file, unless it is missing, empty, a Git LFS pointer or a pickle."""
-    if not path.is_file():
-        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(f"{path}: not a file")
         with path.open("rb") as file:
             start = file.read(128)
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file") from error
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     if len(start) < 8:

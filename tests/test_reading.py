@@ -127,6 +127,33 @@ def test_rival_variables_must_be_equal_or_picked(tmp_path):
     assert np.array_equal(capture.y, y + 1) and np.array_equal(capture.mask, 1 - mask)
 
 
+ROWS, COLUMNS = np.indices((20, 26))
+BYSTANDERS = {
+    "dark_count": 50,
+    "dark": True,
+    "dark_std": np.ones((20, 26)),
+    "Y": 0.1 * ROWS,
+    "XX": COLUMNS,
+    "C": np.eye(3),
+    "mask": np.ones((20, 26)),  # a region of interest
+    "bayer": {"pickled": 1},
+}
+
+
+@pytest.mark.parametrize("name", BYSTANDERS)
+def test_a_name_gives_no_role_to_an_array_that_does_not_fit_it(name, tmp_path):
+    y, mask = arrays()
+    np.savez(tmp_path / "a.npz", img=y, code=mask, **{name: BYSTANDERS[name]})
+    capture = read_capture(tmp_path / "a.npz")
+    assert np.array_equal(capture.y, y) and np.array_equal(capture.mask, mask) and not capture.options
+
+
+def test_truth_may_have_snapshots_first_and_time_last(tmp_path):
+    truth = np.random.default_rng(0).random((2, 4, 20, 26))
+    np.savez(tmp_path / "a.npz", orig=np.moveaxis(truth, 1, -1), mask=last(arrays()[1]))
+    np.testing.assert_allclose(read_scene(tmp_path / "a.npz").frames, truth.reshape(8, 20, 26), atol=1e-6)
+
+
 def test_a_last_axis_of_three_is_never_guessed(tmp_path):
     y, mask = arrays(3)
     content = {"meas": last(y), "mask": last(mask)}

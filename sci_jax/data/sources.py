@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from sci_jax.errors import InputError
-from sci_jax.io.pictures import IMAGE_SUFFIXES, VIDEO_SUFFIXES, iter_folder, iter_video, list_files, read_image
+from sci_jax.io.folders import list_files
+from sci_jax.io.pictures import IMAGE_SUFFIXES, VIDEO_SUFFIXES, iter_folder, iter_video, read_image
 
 STILLS_FOLDER = "stills"
 TFDS_PREFIX = "tfds:"

@@ -12,10 +12,11 @@ from sci_jax.io.contents import Contents
 from sci_jax.io.layout import Stack
 from sci_jax.io.variable import Variable
 from sci_jax.limits import check_snapshot_size
-from sci_jax.physics.bayer import checked_pattern
+from sci_jax.physics.bayer import PATTERNS
 from sci_jax.physics.masks import checked_mask, checked_values
 
 _PATTERN_NAMES = ("bayer", "bayer_mode", "bayer_pattern")
+_NO_PATTERN = ("", "none", "mono", "no", "false", "0", "0.0")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,9 +65,11 @@ def find_mask(contents: Contents, spec: PathLike | None, taken: Variable) -> tup
 
 def find_bayer_pattern(*files: Contents) -> str | None:
     for variable in (file.named(name) for file in files for name in _PATTERN_NAMES):
-        if variable and (text := variable.text().strip()):
-            with about(variable):
-                return checked_pattern(text)
+        text = variable.text().strip().lower() if variable else ""
+        if text in PATTERNS:
+            return text
+        if text not in _NO_PATTERN:
+            warn(f"{variable}: {text!r} is not a Bayer pattern, so it is left out; --bayer gives one")
     return None
 
 
@@ -80,6 +83,14 @@ def read_picture(variable: Variable, size: tuple[int, int], what: str) -> np.nda
     stack = max(stacks, key=lambda reading: reading.colour)
     with about(variable):
         return np.asarray(sum(checked_values(stack[n], f"the {what}") / len(stack) for n in range(len(stack))))
+
+
+def _find_dark(contents: Contents, size: tuple[int, int]) -> Variable | None:
+    dark = contents.find("dark frame")
+    if dark and any(side > 1 for side in dark.shape) and not layout.stack_of_size(dark, size):
+        warn(f"{dark}: {dark.describe()} does not have the sensor's size, so it is not taken as the dark frame")
+        return None
+    return dark
 
 
 def _colour_hint(contents: Contents, mask: Stack) -> bool | None:
@@ -110,7 +121,7 @@ def read_capture(
     bayer = None if snapshots.colour else bayer
     if "bayer" in measurement.name.lower() and not bayer:
         warn(f"{measurement}: its name suggests a Bayer mosaic, but the file names no pattern; --bayer gives one")
-    dark, kind = contents.find("dark frame"), "colour" if snapshots.colour else "one-channel"
+    dark, kind = _find_dark(contents, mask_stack.size), "colour" if snapshots.colour else "one-channel"
     report = (
         f"{contents.path} holds {contents.listing()}",
         f"measurement: {snapshots.describe()}: {len(snapshots)} {kind} snapshot(s)",

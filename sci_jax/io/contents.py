@@ -1,6 +1,7 @@
 """Which of a file's arrays is the measurement, the mask, the truth or the dark frame."""
 
 import dataclasses
+import math
 import os
 import re
 from pathlib import Path
@@ -12,6 +13,7 @@ from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError
 from sci_jax.io.containers import open_variables
 from sci_jax.io.variable import Variable
+from sci_jax.limits import MIN_SIDE
 
 USUAL_NAMES = {
     "measurement": ("meas", "measurement", "measurements", "y", "snapshot", "snapshots"),
@@ -20,6 +22,8 @@ USUAL_NAMES = {
     "dark frame": ("dark", "dark_frame", "darkframe", "dark_level"),
     "map of bad pixels": ("bad_pixels", "bad"),
 }
+_STATISTIC = re.compile(r"_(std|var|variance|err|error|sigma|noise)$")
+_AXIS = re.compile(r"[xyz]{1,2}")
 
 
 def split_spec(spec: PathLike) -> tuple[Path, str]:
@@ -39,8 +43,37 @@ def _likeness(variable: Variable, role: str) -> int:
     return int(any(re.match(rf"{usual}[_\-\d]", name) for usual in USUAL_NAMES[role] if len(usual) > 1))
 
 
-def _is_picture(variable: Variable) -> bool:
-    return variable.is_numeric and sum(side > 1 for side in variable.shape) >= 2
+def _is_picture(variable: Variable, least_side: int = 2) -> bool:
+    return variable.is_numeric and sum(side >= least_side for side in variable.shape) >= 2
+
+
+def _is_coordinates(variable: Variable) -> bool:
+    """Whether a corner of it runs evenly along one axis and is constant along the others, as `meshgrid` makes it."""
+    corner = variable.read((slice(MIN_SIDE),) * len(variable.shape)).real.astype(float).squeeze()
+    changing = [steps for axis in range(corner.ndim) if (steps := np.diff(corner, axis=axis)).any()]
+    return len(changing) == 1 and np.allclose(changing[0], changing[0].flat[0], 1e-2, 0)
+
+
+def _may_serve(variable: Variable, role: str) -> bool:
+    """Whether the role could be meant at all, rightly or by mistake."""
+    name = variable.name.rsplit("/", 1)[-1].lower()
+    if _STATISTIC.search(name):
+        return False
+    if role == "dark frame":  # one number is a level only under a usual name: dark_count is none
+        is_level = math.prod(variable.shape) == 1 and (_likeness(variable, role) == 2 or not name)
+        return variable.dtype.kind in "uif" and (is_level or _is_picture(variable))
+    return _is_picture(variable) and not (_AXIS.fullmatch(name) and _is_coordinates(variable))
+
+
+def _narrowed(variables: list[Variable], role: str) -> list[Variable]:
+    """Those whose shape and type fit the role. If none does, all stay, so that a later message can say why not."""
+    axes = 3 if role in ("mask", "truth") else 2
+
+    def fits(variable: Variable) -> bool:
+        has_axes = sum(side > 1 for side in variable.shape) >= axes
+        return has_axes and _is_picture(variable, MIN_SIDE) and variable.dtype.kind != "c"
+
+    return list(filter(fits, variables)) or variables
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +100,8 @@ class Contents:
 
     def candidates(self, role: str) -> list[Variable]:
         """Arrays with one of the role's usual names, the likeliest first."""
-        found = [v for v in self.variables if _likeness(v, role) and (_is_picture(v) or role == "dark frame")]
-        return sorted((v for v in found if v.is_numeric), key=lambda v: -_likeness(v, role))
+        found = [v for v in self.variables if _likeness(v, role) and _may_serve(v, role)]
+        return sorted(_narrowed(found, role), key=lambda v: -_likeness(v, role))
 
     def find(self, role: str) -> Variable | None:
         """The array for a role, by its name. Rivals must be equal, or the user must choose."""
@@ -90,7 +123,8 @@ class Contents:
             return variable
         if variable := self.find(role):
             return variable
-        unclaimed = [v for v in self.variables if _is_picture(v) and not any(_likeness(v, r) for r in USUAL_NAMES)]
+        unnamed = [v for v in self.variables if not any(_likeness(v, other) for other in USUAL_NAMES)]
+        unclaimed = _narrowed([v for v in unnamed if _may_serve(v, role)], role)
         if len(unclaimed) > 1:
             raise self._ambiguous(role, unclaimed)
         if not unclaimed:

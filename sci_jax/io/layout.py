@@ -1,6 +1,7 @@
 """From a file's axis order to (time, height, width[, channel])."""
 
 import dataclasses
+import re
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,12 @@ from sci_jax.limits import MAX_FRAMES, MIN_SIDE
 TIME_AXES = ("auto", "first", "last")
 
 # t counts frames or snapshots; n counts snapshots where t is their frames.
-_ORDERS = {2: ("hw",), 3: ("thw", "hwt", "hwc"), 4: ("thwc", "hwct", "hwtc", "tchw", "nthw", "hwtn"), 5: ("nthwc",)}
+_ORDERS = {
+    2: ("hw",),
+    3: ("thw", "hwt", "hwc"),
+    4: ("thwc", "hwct", "hwtc", "tchw", "nthw", "hwtn", "nhwt"),
+    5: ("nthwc",),
+}
 _WORDS = {"n": "snapshot", "t": "time", "h": "height", "w": "width", "c": "colour"}
 
 
@@ -33,8 +39,9 @@ class Stack:
             return [cls(variable, order) for order in ["".join(variable.axes[axis] for axis in kept)] if "hw" in order]
         stacks = [cls(variable, order) for order in _ORDERS.get(len(kept), ())]
         stacks = [stack for stack in stacks if stack._sizes.get("c", 3) == 3]
-        excluded = {"auto": "", "first": "h", "last": "nt"}[time_axis]
-        return [stack for stack in stacks if "t" not in stack.order or stack.order[0] not in excluded]
+        stacks = [stack for stack in stacks if stack.order != "nhwt" or stack._sizes["t"] != 3]  # that is colour
+        excluded = {"auto": "", "first": "h.*t", "last": "t.*h"}[time_axis]
+        return [stack for stack in stacks if not (excluded and re.search(excluded, stack.order))]
 
     @property
     def _sizes(self) -> dict[str, int]:
@@ -115,7 +122,8 @@ def mask_for(variable: Variable, other: Variable, time_axis: str = "auto") -> St
     fitting = [stack for stack in stacks if stack.size in sizes]
     if len(fitting) == 1:
         return fitting[0]
-    mask = stack_alone(variable, time_axis)
+    # Where no reading fits, the mask's axes are not what is wrong.
+    mask = min(stacks, key=len) if stacks and not fitting else stack_alone(variable, time_axis)
     if mask not in fitting:
         hint = "; one is the other's transpose" if mask.size[::-1] in sizes else ""
         raise InputError(

@@ -1,51 +1,65 @@
 """Image files, folders of them, and video files, a frame at a time. Colour is RGB."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import BmpImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin, PpmImagePlugin
 
 from sci_jax.errors import InputError, warn
+from sci_jax.io.folders import list_files
 from sci_jax.limits import MAX_SIDE
 from sci_jax.signatures import check_readable
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".tif", ".tiff")
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".gif")
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".gif", ".apng")
+_SIGNATURES: dict[bytes | tuple[bytes, ...], Callable[[Path], ImageFile.ImageFile]] = {
+    b"\x89PNG": PngImagePlugin.PngImageFile,
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+    (b"P5", b"P6"): PpmImagePlugin.PpmImageFile,
+}
 
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # its failures become our own messages
 
 
-def natural_key(name: str) -> list[tuple[int, int | str]]:
-    """Sorts frame2 before frame10."""
-    return [(0, int(part)) if part.isdecimal() else (1, part.lower()) for part in re.split(r"(\d+)", name)]
+def _header(path: Path) -> ImageFile.ImageFile:
+    """Pillow gives the size without decoding. `Image.open` has a size limit of its own, which is below ours."""
+    start = check_readable(path)
+    kinds = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
+    return next(kinds, Image.open)(path)
 
 
-def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    files = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
-    return sorted((path for path in files if not path.is_dir()), key=lambda path: natural_key(path.stem))
+def is_animated(path: Path) -> bool:
+    with _header(path) as header:
+        return header.format == "PNG" and getattr(header, "is_animated", False)
 
 
 def read_image(path: Path) -> np.ndarray:
     """(height, width[, 3]) in the file's own type. Alpha is dropped."""
-    check_readable(path)
     try:
-        with Image.open(path) as header:  # Pillow gives the size without decoding, but reads 16-bit colour as 8-bit
+        with _header(path) as header:
             if max(header.size) > MAX_SIDE:
                 raise InputError(f"{path}: is {header.height}x{header.width}; the limit is {MAX_SIDE} pixels a side")
+            has_palette = header.mode == "P"
             header.verify()
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: not a whole image ({error})") from error
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if is_animated(path):
+        raise InputError(f"{path}: is animated; each file of a folder must be one picture")
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)  # Pillow reads 16-bit colour as 8-bit
     if image is None:
         raise InputError(f"{path}: not a whole image")
-    return image[..., 2::-1] if image.ndim == 3 else image
+    if image.ndim == 2:
+        return image
+    if has_palette and (image[..., :3] != image[..., :1]).any():
+        warn(f"{path.parent}: a picture with a palette is read as its colours; if they are false, save it as grey")
+    return image[..., 2::-1]
 
 
 def iter_video(path: Path) -> Iterator[np.ndarray]:
-    """The frames of a video file, as (height, width, 3) bytes."""
+    """The frames of a clip to train on, as (height, width, 3) bytes."""
     check_readable(path)
     video, count = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG), 0
     try:
@@ -62,7 +76,7 @@ def iter_video(path: Path) -> Iterator[np.ndarray]:
 
 
 def iter_folder(folder: Path) -> Iterator[np.ndarray]:
-    """The images of a folder in natural order, all of one size."""
+    """The images of a folder in order, all of one size."""
     shape = None
     for path in list_files(folder, IMAGE_SUFFIXES):
         image = read_image(path)

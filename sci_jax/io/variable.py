@@ -20,6 +20,10 @@ def decoding(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"{error.filename or path}: cannot be read: {error.strerror}") from error
+    except MemoryError:
+        raise
     except Exception as error:  # each library has its own errors for a broken file, and some have dozens
         raise InputError(f"{path}: is cut short, damaged or not what its name says ({error})") from error
 
@@ -56,12 +60,12 @@ class Variable:
 
     def text(self) -> str:
         """A short string, however the format stores it."""
-        values = self.read().ravel().tolist() if math.prod(self.shape) <= 64 else []
-        return "".join(chr(v) if isinstance(v, int) else v.decode() if isinstance(v, bytes) else str(v) for v in values)
-
-
-def in_memory(path: Path, name: str, array: np.ndarray, **traits: Any) -> Variable:
-    return Variable(path, name, array.shape, array.dtype, array.__getitem__, **traits)
+        if math.prod(self.shape) > 64 or (self.dtype.hasobject and not self.dtype.metadata):  # h5py marks strings
+            return ""
+        values = self.read().ravel()
+        if values.dtype.kind == "u" and len(values) > 1:  # MATLAB v7.3 stores the codes of its letters
+            return "".join(map(chr, values.clip(0, 255).tolist()))
+        return "".join(v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values.tolist())
 
 
 def read_whole(
@@ -75,3 +79,42 @@ def read_whole(
         return loaded()[index]
 
     return Variable(path, name, shape, dtype, fetch, **traits)
+
+
+def stacked(count: int, picture: Callable[[int], np.ndarray]) -> Callable[[tuple], np.ndarray]:
+    """A `fetch` for an array whose first axis counts pictures that are read one at a time."""
+
+    def fetch(index: tuple) -> np.ndarray:
+        numbers = range(count)[index[0]]
+        if isinstance(numbers, int):
+            return picture(numbers)[index[1:]]
+        return np.stack([picture(number)[index[1:]] for number in numbers])
+
+    return fetch
+
+
+def picture_stack(
+    path: Path,
+    name: str,
+    count: int,
+    picture: Callable[[int], np.ndarray],
+    label: Callable[[int], str] = lambda number: f"picture {number + 1}",
+) -> Variable:
+    """Pictures of one size and type. If the first that is not blank is grey saved as RGB, all are taken as grey."""
+    first, number = picture(0), 0
+    while first.ndim == 3 and not np.ptp(first) and number + 1 < count:
+        first = picture(number := number + 1)
+    grey = first.ndim == 2 or bool((first == first[..., :1]).all())
+
+    def checked(at: int) -> np.ndarray:
+        frame = picture(at)
+        if (frame.shape, frame.dtype) != (first.shape, first.dtype):
+            raise InputError(
+                f"{path}: {label(at)} is {frame.shape} {frame.dtype}; {label(number)} is {first.shape} {first.dtype}"
+            )
+        if frame.ndim == 3 and grey and (frame != frame[..., :1]).any():
+            raise InputError(f"{path}: {label(at)} is in colour, and {label(number)} is grey")
+        return frame[..., 0] if frame.ndim == 3 and grey else frame
+
+    shape = (count, *first.shape[: 2 if grey else 3])
+    return Variable(path, name, shape, first.dtype, stacked(count, checked), "thw" if grey else "thwc")

@@ -14,7 +14,7 @@ Colour = Float[np.ndarray, "*batch height width 3"]
 
 
 def checked_pattern(pattern: str) -> str:
-    if pattern.lower() not in PATTERNS:
+    if str(pattern).lower() not in PATTERNS:
         raise InputError(f"the Bayer pattern must be one of {', '.join(PATTERNS)}, not {pattern!r}")
     return pattern.lower()
 
