@@ -38,7 +38,7 @@ def get_config(variant: str = "") -> ConfigDict:
     elif variant == "onward":
         config.update(init_from="shipped", batch=4, checkpoint_every=100)
         config.validation.every = 750
-        stage.update(rate=2e-4, warmup_steps=60, minutes=120.0)
+        stage.update(rate=4e-3, warmup_steps=60, minutes=120.0)
     elif variant == "tiny":
         config.model.update(phases=2, channels=32)
         config.update(batch=1, checkpoint_every=250)

@@ -4,7 +4,7 @@
 
 (none)  ten minutes on a GPU. Not yet run.
 cpu     the same data in small batches, for two CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
-tiny    a check of the pipeline in about two CPU minutes.
+tiny    a check of the pipeline in a few CPU minutes.
 
 The network is that of --config.init_from, by default the shipped one. If that file holds a steered refiner, training
 goes on from it; give it a seed that it has not seen. If not, a new one is made from config.refiner.
