@@ -1,8 +1,10 @@
 """Outputs that appear whole or not at all."""
 
 import contextlib
+import errno
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,20 +13,28 @@ from typing import Any
 from sci_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
+FULL_DISK_BYTES = 2**20
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.absolute().parents if os.path.exists(parent))
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), folder: bool = False) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would change an input."""
     path = Path(path)
-    for source in map(Path, inputs):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"{path}: this is also an input; choose another output")
-    if folder and path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        raise InputError(f"{path}: already exists and is not an empty folder; choose another output")
-    if not folder and path.exists() and not path.is_file():
-        raise InputError(f"{path}: is a folder or a device, not a file")
     with write_errors(path):
-        tempfile.TemporaryFile(dir=next(parent for parent in path.absolute().parents if parent.exists())).close()
+        with contextlib.suppress(FileNotFoundError):
+            path.stat()  # a link loop, or a name that is too long, fails here
+        if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
+            raise InputError(f"{path}: this is also an input; choose another output")
+        if folder and path.exists() and not (path.is_dir() and not any(path.iterdir())):
+            raise InputError(f"{path}: already exists and is not an empty folder; choose another output")
+        if folder and path.exists() and path.samefile("."):
+            raise InputError(f"{path}: is the current folder, which the output would replace; name a new folder")
+        if not folder and path.exists() and not path.is_file():
+            raise InputError(f"{path}: is a folder or a device, not a file")
+        tempfile.TemporaryFile(dir=_nearest_folder(path)).close()
 
 
 @contextlib.contextmanager
@@ -32,7 +42,10 @@ def write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+        # NumPy reports a short write without its cause.
+        is_full = error.errno == errno.ENOSPC or shutil.disk_usage(_nearest_folder(path)).free < FULL_DISK_BYTES
+        cause = "the disk is full" if is_full else error.strerror or error
+        raise InputError(f"{path}: cannot be written: {cause}") from error
 
 
 @contextlib.contextmanager
@@ -40,9 +53,10 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     """A path to write a file or folder to. It takes the place of `path` if the block ends without an error."""
     path = Path(path)
     with write_errors(path):
-        target = path.resolve()
+        target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+        # Errors are named before the draft is removed, while a full disk is still full.
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch, write_errors(path):
             draft = Path(scratch, path.name or "output")
             yield draft
             if draft.is_file():

@@ -39,7 +39,7 @@ def load_config(name: str, overrides: Sequence[str] = ()) -> "ConfigDict":
 
 
 def _train(arguments: argparse.Namespace, overrides: list[str]) -> None:
-    from sci_jax.inference.compiled import enable_compilation_cache
+    from sci_jax.inference import enable_compilation_cache
     from sci_jax.training import train_and_evaluate
     from sci_jax.training.cluster import join_cluster
 

@@ -1,4 +1,5 @@
 import json
+import types
 
 import av
 import h5py
@@ -8,7 +9,7 @@ import scipy.io
 import tifffile
 from PIL import Image, ImageSequence
 
-from sci_jax import InputError
+from sci_jax import CaptureWarning, InputError
 from sci_jax.atomic import atomic_path
 from sci_jax.io import writers
 from tests.helpers import in_colour
@@ -43,6 +44,42 @@ def test_videos_read_back_with_their_record(name, tolerance, mode, video, tmp_pa
     read, record = read_back(tmp_path / name, mode)
     assert np.abs(read[:, :33, :47] - 255 * frames).mean() < tolerance and record["gain"] == 2.5
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_colour_mp4_says_how_its_colours_are_coded(tmp_path):
+    colour = np.float32([0.9, 0.2, 0.1])
+    writers.write_videos({tmp_path / "a.mp4": np.broadcast_to(colour, (2, 720, 1280, 3))}, {})
+    with av.open(str(tmp_path / "a.mp4")) as file:
+        frame = next(file.decode(video=0))
+    assert (frame.colorspace, frame.color_range) == (6, 1)  # BT.601, 16 to 235
+    assert frame.to_ndarray()[0, 0] == pytest.approx(16 + 219 * colour @ [0.299, 0.587, 0.114], abs=1.5)
+
+
+def test_a_gif_says_when_it_cannot_hold_the_frame_rate(video, tmp_path):
+    with pytest.warns(CaptureWarning, match="1000 frames a second, so it plays at 50"):
+        writers.write_videos({tmp_path / "a.gif": video[:2]}, {}, fps=1000)
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert gif.info["duration"] == 20
+
+
+def test_a_short_write_to_a_full_disk_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: types.SimpleNamespace(free=0))
+    with pytest.raises(InputError, match="the disk is full"), atomic_path(tmp_path / "out"):
+        raise OSError("64 requested and 12 written")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["-o", "."], "current folder"),
+        (["-o", "frames", "--figure", "frames/0000.png"], "would replace frames"),
+        (["-o", 300 * "n" + ".npz"], "too long"),
+    ],
+)
+def test_an_output_that_would_do_harm_is_refused_first(flags, cause, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, _, errors = cli("reconstruct", "absent.npz", *flags)
+    assert status == 2 and cause in errors
 
 
 def test_arrays_read_back_in_each_formats_axis_order(video, tmp_path, monkeypatch):

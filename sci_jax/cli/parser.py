@@ -1,7 +1,7 @@
 """The commands and their flags."""
 
 import argparse
-import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +10,9 @@ from sci_jax import __version__
 BAYER = {"type": str.lower, "choices": ("rggb", "bggr", "grbg", "gbrg"), "help": "the sensor's colour pattern"}
 
 
-def _number(kind: type, least: float, name: str) -> Callable[[str], Any]:
+def _number(kind: type, least: float, name: str, most: float = sys.float_info.max) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
-        if not least <= (value := kind(text)) < math.inf:
+        if not least <= (value := kind(text)) <= most:
             raise ValueError(text)
         return value
 
@@ -22,6 +22,7 @@ def _number(kind: type, least: float, name: str) -> Callable[[str], Any]:
 
 positive, natural = _number(int, 1, "positive whole number"), _number(int, 0, "whole number")
 level = _number(float, 0, "non-negative number")
+frame_rate = _number(int, 1, "frame rate from 1 to 1,000,000", 10**6)
 
 
 def number_or_word(text: str) -> float | str:
@@ -116,7 +117,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--uncertainty", action="store_true", help="also write OUTPUT_uncertainty; npz and mat hold it"
     )
     command.add_argument("--figure", metavar="FILE", help="one page on the first snapshot: png, pdf, svg or jpg")
-    command.add_argument("--fps", type=positive, default=10, help="of a gif or mp4; default: 10")
+    command.add_argument("--fps", type=frame_rate, default=10, help="of a gif or mp4; default: 10")
     _add_model(command)
     _add_calibration(command)
 

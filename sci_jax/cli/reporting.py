@@ -30,6 +30,11 @@ def run_command(command: Callable[[], object]) -> int:
         except InputError as error:
             print(f"error: {error}", file=sys.stderr)
             return 2
+        except OSError as error:
+            print(
+                f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr
+            )
+            return 2
         except MemoryError as error:
             print(f"error: out of memory ({error})", file=sys.stderr)
             return 2

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -25,15 +26,24 @@ def cached_volumes(folder: str, identity: object, make: Callable[[], Iterable[La
     root = Path(folder).expanduser() if folder else platformdirs.user_cache_path("sci-jax") / "clips"
     entry = root / hashlib.sha256(repr((LAYOUT_VERSION, identity)).encode()).hexdigest()[:24]
     lock = entry.with_suffix(".lock")
-    if not entry.exists():
+    if not _is_whole(entry):
         check_output(lock)
         root.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock):  # the hosts of one run may share the folder
-            if not entry.exists():
+            if not _is_whole(entry):
+                shutil.rmtree(entry, ignore_errors=True)
                 _write(entry, make())
     index = json.loads((entry / "index.json").read_text(encoding="utf-8"))
     pixels = np.asarray(np.memmap(entry / "pixels", np.uint8, "r")) if index else np.empty(0, np.uint8)
     return [(label, pixels[start : start + math.prod(shape)].reshape(shape)) for label, start, shape in index]
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        index = json.loads((entry / "index.json").read_text(encoding="utf-8"))
+        return (entry / "pixels").stat().st_size == sum(math.prod(shape) for *_, shape in index)
+    except (OSError, ValueError):
+        return False
 
 
 def _write(entry: Path, volumes: Iterable[Labelled]) -> None:

@@ -11,29 +11,22 @@ from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sci_jax.atomic import PathLike
 from sci_jax.inference.methods import choose_refiner, infer, load_model, refine
 from sci_jax.inference.options import Options
+from sci_jax.inference.program_cache import compile_program
+from sci_jax.inference.program_cache import enable_compilation_cache as enable_compilation_cache  # its earlier place
 from sci_jax.jobs import Answer, Job
 from sci_jax.models import Model, Refiner, Runtime, Weights
 from sci_jax.models.weights import SHIPPED
 
-CACHE_BYTES = 2**30
+KEPT_PROGRAMS = 16  # the tiles of one recording take a few shapes
 CPU_TILE_VOXELS = 2**21  # larger tiles run no faster on a CPU, and several small ones fill more cores
 ACCELERATOR_BATCH_VOXELS = 2**22
 MAX_CPU_WORKERS = 4
-
-
-def enable_compilation_cache() -> None:
-    """Keep compiled programs in the user's cache folder, unless JAX was told of another. The commands call this."""
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sci-jax") / "compiled"))
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 class Compiled:
@@ -46,7 +39,7 @@ class Compiled:
         whole, split = PartitionSpec(), PartitionSpec("batch")
         self.weights, self._split = jax.device_put(weights, NamedSharding(mesh, whole)), NamedSharding(mesh, split)
         each = jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
-        self._function, self.programs = jax.jit(each), dict[tuple[int, ...], Any]()
+        self._function, self.programs = each, dict[tuple[int, ...], Any]()
         self.compile_seconds = 0.0
         # XLA spreads one small program poorly over cores, so a CPU runs several at once. On an accelerator, a second
         # worker copies while the first computes.
@@ -69,8 +62,13 @@ class Compiled:
                 self._inputs(job),
             )
             began = time.perf_counter()
-            self.programs[key] = self._function.lower(self.weights, inputs).compile()
+            # A function of its own for each shape, so that JAX's caches let go of a program when we do.
+            fresh = jax.jit(lambda weights, inputs: self._function(weights, inputs))
+            self.programs[key] = compile_program(fresh.lower(self.weights, inputs))
             self.compile_seconds += time.perf_counter() - began
+        self.programs[key] = self.programs.pop(key)  # the latest used goes last
+        if len(self.programs) > KEPT_PROGRAMS:
+            del self.programs[next(iter(self.programs))]
         return self.programs[key]
 
     def _run(self, program: Any, jobs: list[Job], size: int) -> list[Answer]:

@@ -21,7 +21,7 @@ from sci_jax.inference.stage import Counted, Stage, with_answers
 from sci_jax.inference.tiling import Tiled, Tiling, refiner_tiling
 from sci_jax.io.capture import Capture
 from sci_jax.jobs import Answer, Job
-from sci_jax.physics import checked_mask
+from sci_jax.physics.masks import as_array, checked_mask
 
 LARGE_RESIDUAL = 0.15
 ROUND_COST = 0.3  # in runs of the shipped network; it only paces the progress bar
@@ -56,7 +56,7 @@ class Reconstructor:
         if isinstance(y, Capture):
             count, single, results = len(y.snapshots), False, self.stream(y, mask)
         else:
-            y, size = np.asarray(y), np.shape(mask)[1:]  # type: ignore[arg-type]
+            y, size = as_array(y, "the measurement"), () if mask is None else as_array(mask, "the mask").shape[1:]
             single = y.shape in (size, (*size, 3))
             count, results = len(np.atleast_1d(y)), self.stream(y[None] if single else y, mask)
         first = next(results)
@@ -72,7 +72,7 @@ class Reconstructor:
         return Reconstruction(frames, uncertainty, residual, first.calibration)
 
     def stream(
-        self, snapshots: Snapshots | Capture, mask: ArrayLike | None = None
+        self, snapshots: Snapshots | Capture | list[np.ndarray], mask: ArrayLike | None = None
     ) -> Generator[Reconstruction, None, None]:
         """One result for each snapshot of a `Capture`, or of (n, h, w[, 3]), in memory that does not grow with n."""
         if isinstance(snapshots, Capture):
@@ -81,6 +81,8 @@ class Reconstructor:
             return self._stream(snapshots.snapshots, snapshots.mask, self.options.with_defaults(snapshots.options))
         if mask is None:
             raise InputError("a measurement needs its mask; give both, or a Capture")
+        if isinstance(snapshots, list | tuple):
+            snapshots = as_array(snapshots, "the measurement")
         return self._stream(snapshots, mask, self.options)
 
     def _stream(self, snapshots: Snapshots, mask: ArrayLike, options: Options) -> Generator[Reconstruction, None, None]:

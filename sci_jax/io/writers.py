@@ -12,10 +12,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from sci_jax.atomic import PathLike, atomic_path, check_output, write_errors
-from sci_jax.errors import InputError
+from sci_jax.errors import InputError, warn
 
 ARRAY_SUFFIXES = (".npz", ".mat")  # these hold several arrays; the others hold one video
 MAT_V5_BYTES = 2**28  # SciPy writes version 5 from memory; larger results stream to version 7.3
+BT601_MATRIX, LIMITED_RANGE, SRGB_PRIMARIES, SRGB_TRANSFER = 6, 1, 1, 13  # FFmpeg's numbers
 
 
 class Frames(Protocol):
@@ -108,6 +109,9 @@ def _write_pngs(path: Path, frames: Frames, record: str, fps: int) -> None:
 def _write_gif(path: Path, frames: Frames, record: str, fps: int) -> None:
     from PIL import GifImagePlugin, Image
 
+    hundredths = max(round(100 / fps), 2)  # players slow a shorter delay down
+    if abs(hundredths * fps - 100) > 1:
+        warn(f"{path.name}: a GIF cannot hold {fps} frames a second, so it plays at {100 / hundredths:.3g}; an mp4 can")
     # Pillow's own writer holds every frame, and merges equal ones.
     with path.open("wb") as file:
         for number, frame in enumerate(frames):
@@ -115,7 +119,9 @@ def _write_gif(path: Path, frames: Frames, record: str, fps: int) -> None:
             picture = picture.quantize() if frame.ndim == 3 else picture
             if number == 0:
                 file.writelines(GifImagePlugin.getheader(picture, info={"loop": 0, "comment": record})[0])
-            file.writelines(GifImagePlugin.getdata(picture, duration=1000 / fps, include_color_table=frame.ndim == 3))
+            file.writelines(
+                GifImagePlugin.getdata(picture, duration=10 * hundredths, include_color_table=frame.ndim == 3)
+            )
         file.write(b";")
 
 
@@ -126,11 +132,17 @@ def _write_mp4(path: Path, frames: Frames, record: str, fps: int) -> None:
         container.metadata["comment"] = record
         height, width = (side + side % 2 for side in frames.shape[1:3])  # players need even sides
         stream: Any = container.add_stream("libx264", fps, options={"crf": "14"}, height=height, width=width)
+        codec = stream.codec_context  # without these tags, a player guesses the colours from the size
+        codec.colorspace, codec.color_range = BT601_MATRIX, LIMITED_RANGE
+        codec.color_primaries, codec.color_trc = SRGB_PRIMARIES, SRGB_TRANSFER
         for frame in frames:
             even = np.pad(
                 to_bytes(frame), [(0, n % 2 if axis < 2 else 0) for axis, n in enumerate(frame.shape)], "edge"
             )
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24" if frame.ndim == 3 else "gray")))
+            picture = av.VideoFrame.from_ndarray(even, "rgb24" if frame.ndim == 3 else "gray")
+            container.mux(
+                stream.encode(picture.reformat(format="yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG"))
+            )
         container.mux(stream.encode())
 
 

@@ -35,9 +35,16 @@ def shifting_mask(shape: tuple[int, int, int], density: float = 0.5, seed: int =
 MASK_GENERATORS = {"random": random_mask, "shifting": shifting_mask}
 
 
+def as_array(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{what} is not one array: its parts differ in size") from error
+
+
 def checked_values(values: ArrayLike, what: str) -> np.ndarray:
     """`values` as finite float32."""
-    array = np.asarray(values)
+    array = as_array(values, what)
     if array.dtype.kind not in "buif" and array.dtype.name != "bfloat16":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}")
     with np.errstate(over="ignore"):
@@ -49,6 +56,7 @@ def checked_values(values: ArrayLike, what: str) -> np.ndarray:
 
 def checked_mask(mask: ArrayLike) -> Mask:
     """`mask` as non-negative float32 on its own scale."""
+    mask = as_array(mask, "the mask")
     if np.ndim(mask) != 3:
         raise InputError(f"the mask must have the axes (time, height, width), not shape {np.shape(mask)}")
     check_snapshot_size(*np.shape(mask))

@@ -1,6 +1,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -25,13 +26,18 @@ def _uncertainty_path(arguments: Namespace) -> str | None:
 
 def _check_outputs(arguments: Namespace) -> None:
     inputs = input_files(arguments)
-    for path in filter(None, (arguments.output, _uncertainty_path(arguments))):
+    videos = list(filter(None, (arguments.output, _uncertainty_path(arguments))))
+    for path in videos:
         writers.check_video_output(path, inputs)
     if arguments.figure:
         from sci_jax.evaluation.figures import check_figure_output
 
         check_figure_output(arguments.figure)
         check_output(arguments.figure, inputs)
+        figure = Path(os.path.realpath(arguments.figure))
+        for video in (Path(os.path.realpath(path)) for path in videos):
+            if video.is_relative_to(figure) or (figure.parent == video and figure.stem.isdecimal()):
+                raise InputError(f"{arguments.figure}: the figure would replace frames; choose another name")
 
 
 def _write(arguments: Namespace, frames: writers.Spool, deviations: writers.Spool, record: dict) -> None:
