@@ -38,7 +38,7 @@ def _picture(frame: Any) -> np.ndarray:
 def read_frames(path: Path) -> list[np.ndarray]:
     """Each as (height, width[, 3]), turned as a player would show it."""
     frames: list[np.ndarray] = []
-    with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
+    with path.open("rb") as file, av.open(file, "r") as container:
         declared = container.streams.video[0].frames
         for frame in container.decode(video=0):
             check_loadable(
