@@ -133,6 +133,22 @@ def test_a_signal_gives_its_usual_status_and_no_file(number, video, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_garbage_collection_still_ends_the_command(number):
+    script = f"""
+import gc, signal, sys, time
+from sci_jax.cli.reporting import run_command
+def command():
+    gc.callbacks.append(lambda *_: (gc.callbacks.clear(), signal.raise_signal({int(number)})))
+    gc.collect()
+    for _ in range(1000):
+        time.sleep(0.01)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(run_command(command))
+"""
+    assert "Traceback" not in run_python("-c", script, status=128 + number)
+
+
 def test_exported_artefact_runs_without_this_package(cli, tiny_weights, video, tmp_path):
     mask = MASK[:4, :20, :40]
     y = sci_jax.simulate(video[:4, :20, :40], mask)
