@@ -43,6 +43,13 @@ def test_shrinkage_stays_finite_on_flat_and_on_glaring_groups():
     np.testing.assert_allclose(jax.jit(shrink)(groups, np.full(2, 1e-3)), groups, atol=1e-3)
 
 
+def test_shrinkage_keeps_groups_of_a_few_sharp_patterns():
+    rng = np.random.default_rng(0)
+    patterns, picked = rng.random((128, 6, 100)) < 0.2, np.sort(rng.integers(6, size=(128, 48, 1)), 1)
+    groups = np.take_along_axis(patterns, picked, 1) + 0.003 * rng.standard_normal((128, 48, 100))
+    np.testing.assert_allclose(jax.jit(shrink)(groups, np.full(128, 0.005)), groups, atol=0.01)
+
+
 @pytest.mark.parametrize("spacing", [1, 3])
 def test_matching_finds_the_nearest_patches_in_the_window(spacing):
     video, side = np.random.default_rng(0).random((6, 20, 13), np.float32), 4

@@ -53,7 +53,9 @@ def _gram_and_inverse(centred: Groups, threshold: Array) -> tuple[Matrices, Matr
     gram = centred @ centred.mT / threshold**2
     square = gram @ gram
     factor = whitening(square + (1 + _ridge_of(square)) * jnp.eye(centred.shape[1], dtype=square.dtype))
-    return gram, factor.mT @ factor
+    # Rounding can still defeat the elimination in a glaring group, which is then kept. A true inverse is at most I.
+    is_sound = (factor**2).sum((1, 2), keepdims=True) < 1.01 * centred.shape[1]
+    return gram, jnp.where(is_sound, factor.mT @ factor, 0)
 
 
 @jax.custom_jvp
