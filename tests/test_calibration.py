@@ -116,6 +116,31 @@ def test_a_mask_that_sweeps_back_is_undone(parity, sweep, video):
         assert psnr(clip, result) > psnr(clip, result[::-1]) + 2
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_sweep_over_few_snapshots_is_named_but_left_alone(count, video):
+    clips = video.reshape(4, *SHAPE)[:count]
+    y = np.stack([simulate(clip, GREY[::-1] if n % 2 else GREY) for n, clip in enumerate(clips)])
+    with pytest.warns(CaptureWarning, match="too few to be sure; --sweep reverse-odd"):
+        assert calibrate(y, GREY).sweep == "forward"
+
+
+def test_an_area_outside_the_mask_is_marked_unknown(video):
+    mask = BINARY * (np.arange(128) >= 32)
+    result = reconstruct(simulate(video[:8], mask), mask)
+    assert result.calibration.unknown_pixels == 32 * 128
+    assert (abs(result.frames - video[:8]) < 2 * result.uncertainty)[..., :32].all()
+    assert result.uncertainty[..., 40:].max() < 0.5
+
+
+@pytest.mark.parametrize("mask", [BINARY, GREY])
+def test_an_inverted_mask_is_named_and_can_be_fixed(mask, video):
+    y = simulate(video[:8], mask, noise=0.01)
+    with pytest.warns(CaptureWarning, match=r"fits when inverted \("):
+        calibrate(y, 1 - mask)
+    fixed, right = reconstruct(y, 1 - mask, mask_check="fix").frames, reconstruct(y, mask).frames
+    assert psnr(right, fixed * right.mean() / fixed.mean()) > 40
+
+
 FAULTS = {
     "fits when flipped up-down (": lambda mask: mask[:, ::-1],
     "fits when flipped left-right (": lambda mask: mask[:, :, ::-1],

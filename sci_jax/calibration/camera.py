@@ -20,6 +20,7 @@ from sci_jax.jobs import Job
 from sci_jax.physics.masks import checked_values
 
 SAMPLE_SNAPSHOTS, SAMPLE_PIXELS = 8, 2**23
+FEWEST_SWEPT = 4  # snapshots; over fewer, an object that swings looks like a sweep
 TRAINED_WHITE = (0.5, 1.1)  # the brightness that the weights know; other scenes are scaled into it and back
 TRAINED_NOISE = 0.06  # the most, for each root of the frame count
 
@@ -46,6 +47,7 @@ class Calibration:
     bayer: str | None
     mask_check: str
     noise_growth: float = 0.0  # the share of the signal that a refiner adds to the noise, in quadrature
+    unknown_pixels: int = 0  # in areas that no frame exposes
 
     def __str__(self) -> str:
         found = {
@@ -54,6 +56,7 @@ class Calibration:
             f"dark {self.dark:.4g}": self.dark,
             f"saturation at {self.saturation}": self.saturation,
             f"{self.bad_pixels} bad pixel(s)": self.bad_pixels,
+            f"{self.unknown_pixels} unknown pixel(s) outside the mask": self.unknown_pixels,
             f"sweep {self.sweep}": self.sweep != "forward",
         }
         return ", ".join(text for text, present in found.items() if present)
@@ -92,11 +95,12 @@ class Camera:
         if options.bayer and self.sensor.three_channels:
             raise InputError("a Bayer pattern applies to a one-channel mosaic, and this measurement has three channels")
         mask, mask_peak = normalized_mask(mask)
-        count = min(len(snapshots), SAMPLE_SNAPSHOTS, max(SAMPLE_PIXELS // mask[0].size, 2))
+        count = min(len(snapshots), SAMPLE_SNAPSHOTS, max(SAMPLE_PIXELS // mask[0].size, FEWEST_SWEPT))
         first = [self._read(number) for number in range(count)]
         mask, verdict = self._checked_mask(first, mask)
         self.mask = self.sensor.mask_planes(mask)
         self.exposure = self.sensor.planes(mask.sum(0))
+        self.unknown = defects.find_unknown(self.exposure)
 
         # Levels come from the whole recording; the sweep needs snapshots that follow each other.
         spread = np.linspace(0, len(snapshots) - 1, count).round().astype(int).tolist()
@@ -122,10 +126,6 @@ class Camera:
             estimates.estimate_scale(white, mask_peak) if options.gain == "auto" else float(options.gain) * mask_peak
         )
         noise, growth = self._noise(clean, valid, white)
-        sweep = options.sweep
-        if sweep == "auto":
-            consecutive = [self.sensor.planes(y) - self.dark for y in first]
-            sweep = estimates.estimate_sweep(consecutive, self._local_model) if count > 1 else "forward"
 
         self.unit = scale if white <= 0 or TRAINED_WHITE[0] <= white / scale <= TRAINED_WHITE[1] else white / 0.9
         self.full_white = max(white, scale)
@@ -137,12 +137,14 @@ class Camera:
             dark=float(np.mean(self.dark)),
             saturation=self.saturation,
             bad_pixels=int(self._stuck(sample[0] - self.dark).sum()),
-            sweep=sweep,
+            sweep=self._sweep(first) if options.sweep == "auto" else options.sweep,
             bayer=options.bayer,
             mask_check=verdict.message,
             noise_growth=growth,
+            unknown_pixels=int(self.unknown.sum()),
         )
-        self._warn(np.mean([self._clipped(y).mean() for y in sample]))
+        if (share := np.mean([self._clipped(y).mean() for y in sample])) > 0.01:
+            warn(f"{share:.0%} of the pixels are saturated at {self.saturation:g}; motion there is guessed")
 
     @functools.cached_property
     def _local_model(self) -> LocalModel:
@@ -190,14 +192,17 @@ class Camera:
     def _clipped(self, raw: Planes) -> np.ndarray:
         return raw >= (np.inf if self.saturation is None else self.saturation)
 
-    def _warn(self, clipped_share: float) -> None:
-        if clipped_share > 0.01:
-            warn(f"{clipped_share:.0%} of the pixels are saturated at {self.saturation:g}; motion there is guessed")
-        if self.options.sweep == "auto" and self.calibration.sweep != "forward":
-            warn(
-                "the mask seems to sweep back on every other snapshot, so their frames were reversed "
-                f"(--sweep {self.calibration.sweep}); --sweep forward turns this off"
-            )
+    def _sweep(self, first: list[np.ndarray]) -> str:
+        consecutive = [self.sensor.planes(y) - self.dark for y in first]
+        sweep = estimates.estimate_sweep(consecutive, self._local_model) if len(first) > 1 else "forward"
+        if sweep == "forward":
+            return sweep
+        seen = "the mask seems to sweep back on every other snapshot"
+        if len(first) < FEWEST_SWEPT:
+            warn(f"{seen}, but {len(first)} are too few to be sure; --sweep {sweep} reverses their frames")
+            return "forward"
+        warn(f"{seen}, so their frames were reversed (--sweep {sweep}); --sweep forward turns this off")
+        return sweep
 
     def job(self, number: int) -> Job:
         """Snapshot `number`, with a first axis of planes."""

@@ -52,6 +52,12 @@ def find_saturation(snapshots: list[Planes], exposure: Planes) -> float | None:
     return float(top) if high - low > 0.05 * high else None
 
 
+def find_unknown(exposure: Planes) -> np.ndarray:
+    """Areas of 3x3 pixels or more that no frame exposes. A smaller gap is filled in from its surroundings."""
+    is_open = (exposure > 0.03 * exposure.mean()).astype(np.float32)
+    return box_mean((box_mean(is_open, 3) < 0.01).astype(np.float32), 3) > 0.01
+
+
 def repair(
     y: Planes, mask: MaskPlanes, exposure: Planes, stuck: np.ndarray, clipped: np.ndarray
 ) -> tuple[Planes, MaskPlanes]:

@@ -6,6 +6,7 @@ follows the mask's sum over frames.
 
 import dataclasses
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,13 +22,16 @@ MOTION_SHIFTS = range(-4, 5)
 
 @dataclasses.dataclass(frozen=True)
 class Alignment:
-    """A symmetry, then a shift down and to the right."""
+    """An exchange of open and closed, a symmetry, then a shift down and to the right."""
 
     symmetry: Symmetry = dataclasses.field(default_factory=Symmetry)
     shift: tuple[int, int] = (0, 0)
+    invert: bool = False
 
     def apply(self, mask: np.ndarray) -> np.ndarray:
         """Pixels shifted in from outside are unknown, so they are left unexposed."""
+        if self.invert:
+            mask = mask.max() + mask.min() - mask
         moved = np.roll(self.symmetry.apply(mask), self.shift, (-2, -1))
         for axis, by in zip((-2, -1), self.shift, strict=True):
             np.moveaxis(moved, axis, 0)[slice(by) if by >= 0 else slice(by, None)] = 0
@@ -36,6 +40,7 @@ class Alignment:
     def __str__(self) -> str:
         (down, right), symmetry = self.shift, self.symmetry
         steps = {
+            "inverted": self.invert,
             "flipped up-down": symmetry.flip_rows,
             "flipped left-right": symmetry.flip_columns,
             "transposed": symmetry.transpose,
@@ -65,7 +70,8 @@ def check_mask(snapshots: list[np.ndarray], mask: np.ndarray, count: int, bayer:
         return Verdict("not tested: the snapshot is too small or dark")
     pattern = _fine_pattern(y, bayer)
     if exposure.std() > 0.02 * exposure.mean():
-        return _judge_by_exposure(pattern, _fine_pattern(exposure, bayer))
+        expected = _fine_pattern(exposure, bayer)
+        return _judge_by_exposure(pattern, expected, lambda fix: _fine_pattern(fix.apply(mask).sum(0), bayer))
     return _judge_by_motion(pattern, mask)
 
 
@@ -111,7 +117,9 @@ def _clearly_better(new: float, old: float, chance: float) -> bool:
     return much and new > old + max(0.005, 4 * chance * (1 - old**2))
 
 
-def _judge_by_exposure(pattern: np.ndarray, exposure: np.ndarray) -> Verdict:
+def _judge_by_exposure(
+    pattern: np.ndarray, exposure: np.ndarray, exposure_after: Callable[[Alignment], np.ndarray]
+) -> Verdict:
     seen = _centre(pattern)
     chance, spectrum = seen.size**-0.5, np.fft.rfft2(seen)
     as_is = best = float((seen * _centre(exposure)).sum())
@@ -125,6 +133,11 @@ def _judge_by_exposure(pattern: np.ndarray, exposure: np.ndarray) -> Verdict:
             best, fix = float(by_shift.max()), Alignment(symmetry, (down, right))
         if best > SURE_CORRELATION and fix is None:
             break
+    if as_is < -SURE_CORRELATION:
+        inversion = Alignment(invert=True)
+        inverted = float((seen * _centre(exposure_after(inversion))).sum())
+        if inverted > SURE_CORRELATION and _clearly_better(inverted, best, chance):
+            best, fix = inverted, inversion
     if best < max(LEAST_CORRELATION, 7 * chance):
         return Verdict(
             f"the measurement does not show this mask's pattern under any flip or shift (correlation {as_is:.2f}); "

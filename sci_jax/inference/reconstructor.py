@@ -24,6 +24,7 @@ from sci_jax.jobs import Answer, Job
 from sci_jax.physics.masks import as_array, checked_mask
 
 LARGE_RESIDUAL = 0.15
+UNKNOWN_DEVIATION = 1.0  # where no frame exposes the sensor, the scene may be anything from black to white
 ROUND_COST = 0.3  # in runs of the shipped network; it only paces the progress bar
 
 Progress = Callable[[float], object]  # takes a share of one snapshot
@@ -134,7 +135,8 @@ def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
         raise InputError("the result is not finite; the weights do not suit this measurement")
     frames, deviation = camera.output_scale * camera.sensor.frames(planes.frames), None
     if planes.variance is not None:
-        deviation = camera.output_scale * np.sqrt(camera.sensor.variance(planes.variance))
+        variance = np.where(camera.unknown[:, None], UNKNOWN_DEVIATION**2, planes.variance)
+        deviation = camera.output_scale * np.sqrt(camera.sensor.variance(variance))
     return Reconstruction(frames, deviation, residual, camera.calibration)
 
 
