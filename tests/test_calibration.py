@@ -30,8 +30,7 @@ def test_clean_snapshots_need_no_correction(mask, video):
     assert found.gain == pytest.approx(1) and found.noise < 0.015 and found.noise_growth == 0
     assert found.mask_check.startswith("fits")
     assert (found.dark, found.saturation, found.sweep) == (0, None, "forward")
-    # A pixel open for two frames that only ever saw a passing black edge cannot be told from a dead one.
-    assert found.bad_pixels <= (4 if mask == "equal exposure" else 0)
+    assert found.bad_pixels == 0
 
 
 @pytest.mark.parametrize(("y_scale", "mask_scale"), [(255, 1), (255, 255), (255 * 255, 255), (65535, 1), (1, 1000)])
@@ -86,7 +85,7 @@ def test_dead_and_hot_pixels_are_filled_in(mask, video):
     y = simulate(video[:8], mask)
     faulty = y.copy()
     faulty.flat[rng.choice(y.size, 30)], faulty.flat[rng.choice(y.size, 30)], faulty[:, 40] = 0, 12, 0
-    clean, repaired = (psnr(video[:8], reconstruct(snapshot, mask).frames) for snapshot in (y, faulty))
+    clean, repaired = (psnr(video[:8], reconstruct(each, mask, bad_pixels="outliers").frames) for each in (y, faulty))
     ignored = reconstruct(faulty, mask, bad_pixels="none", saturation="none", gain=1)
     assert repaired > clean - 0.7 and repaired > psnr(video[:8], ignored.frames) + 3
 

@@ -38,6 +38,17 @@ def test_reconstruct_writes_one_video_with_uncertainty_and_a_record(cli, capture
     np.testing.assert_allclose(shown, (8 * out["uncertainty"][3]).clip(0, 1), atol=0.003)
 
 
+@pytest.mark.parametrize(("scale", "flags"), [(0.2, []), (0.03, []), (0.2, ["--gain", 1])])
+def test_pictures_span_black_to_white_unless_the_gain_is_given(scale, flags, cli, video, tmp_path):
+    scene = video[:16] * np.repeat([0.3, 1], 8)[:, None, None]
+    np.savez(tmp_path / "a.npz", meas=scale * sci_jax.simulate(scene, MASK), mask=MASK)
+    assert cli("reconstruct", tmp_path / "a.npz", "-o", tmp_path / "pngs", "--refine", 0, *flags)[0] == 0
+    shown = np.stack([Image.open(path) for path in sorted((tmp_path / "pngs").glob("*.png"))]) / 255
+    white = json.loads((tmp_path / "pngs" / "record.json").read_text())["white"]
+    assert white == 1 if flags else white == pytest.approx(scale * scene.max(), rel=0.2)
+    assert psnr(scene, shown * white / scale) > 27
+
+
 @pytest.mark.parametrize(
     ("output", "flags"),
     [

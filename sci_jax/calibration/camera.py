@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import numbers
 import os
 from typing import Any, Protocol
 
@@ -42,12 +41,13 @@ class Calibration:
     noise: float
     dark: float  # the mean, if it is a frame
     saturation: float | None
-    bad_pixels: int  # dead or hot, in the first snapshot
+    bad_pixels: int  # dead or hot, and so taken out of the mask
     sweep: str
     bayer: str | None
     mask_check: str
     noise_growth: float = 0.0  # the share of the signal that a refiner adds to the noise, in quadrature
     unknown_pixels: int = 0  # in areas that no frame exposes
+    outliers: int = 0  # pixels that look dead or hot but could be the scene's, and so are kept
 
     def __str__(self) -> str:
         found = {
@@ -56,6 +56,7 @@ class Calibration:
             f"dark {self.dark:.4g}": self.dark,
             f"saturation at {self.saturation}": self.saturation,
             f"{self.bad_pixels} bad pixel(s)": self.bad_pixels,
+            f"{self.outliers} outlying pixel(s) kept (--bad-pixels outliers drops them)": self.outliers,
             f"{self.unknown_pixels} unknown pixel(s) outside the mask": self.unknown_pixels,
             f"sweep {self.sweep}": self.sweep != "forward",
         }
@@ -102,48 +103,43 @@ class Camera:
         self.exposure = self.sensor.planes(mask.sum(0))
         self.unknown = defects.find_unknown(self.exposure)
 
-        # Levels come from the whole recording; the sweep needs snapshots that follow each other.
+        # Levels come from all over the recording; the sweep needs snapshots that follow each other.
         spread = np.linspace(0, len(snapshots) - 1, count).round().astype(int).tolist()
         sample = [self.sensor.planes(first[n] if n < count else self._read(n)) for n in spread]
-        self.dark = self._dark(sample)
-        self.known_bad = None
-        if not _is(options.bad_pixels, "auto"):
-            given = 0 if _is(options.bad_pixels, "none") else options.bad_pixels
-            self.known_bad = _sensor_map(given, self.sensor, "map of bad pixels") != 0
-        self.full_white = 0.0  # until it is known, glints are left out of the estimates too
-        stuck = [self._stuck(y - self.dark) for y in sample]
-        self.saturation = float(options.saturation) if isinstance(options.saturation, numbers.Real) else None
+        self.dark = 0.0 if verdict.is_fault and _is(options.dark, "auto") else self._dark(sample)
+        self.saturation = None if isinstance(options.saturation, str) else float(options.saturation)
         if options.saturation == "auto":
-            sound = [np.where(bad, 0, y) for y, bad in zip(sample, stuck, strict=True)]
-            self.saturation = defects.find_saturation(sound, self.exposure)
-        valid = [~bad & ~self._clipped(y) for y, bad in zip(sample, stuck, strict=True)]
-        clean = [np.where(bad, 0, y - self.dark) for y, bad in zip(sample, stuck, strict=True)]
+            self.saturation = defects.find_saturation(sample, self.exposure)
+        self._top = np.inf if self.saturation is None else self.saturation
+        outliers, self.known_bad = self._outliers_and_bad(sample)
+        noise, growth = self._noise(sample, outliers | self.known_bad)
+        if _is(options.bad_pixels, "auto"):
+            self.known_bad = defects.find_impossible(sample, outliers, self.dark, noise, self._top)
 
-        white = estimates.estimate_white(clean, self.exposure)
-        if -min(y.mean() for y in clean) > 0.25 * white * self.exposure.mean() and any(y.any() for y in clean):
+        every = (self.sensor.planes(self._read(number)) for number in range(len(snapshots)))
+        self._whites = [self._white(y, self.known_bad, noise) for y in every]
+        white = self._brightest = max(self._whites)
+        if -min((y - self.dark).mean() for y in sample) > max(0.25 * white * self.exposure.mean(), 0):
             raise InputError("the measurement is mostly negative; check the dark level that was taken from it")
-        scale = (
-            estimates.estimate_scale(white, mask_peak) if options.gain == "auto" else float(options.gain) * mask_peak
-        )
-        noise, growth = self._noise(clean, valid, white)
-
+        is_guess = options.gain == "auto"
+        scale = estimates.estimate_scale(white, mask_peak) if is_guess else float(options.gain) * mask_peak
         self.unit = scale if white <= 0 or TRAINED_WHITE[0] <= white / scale <= TRAINED_WHITE[1] else white / 0.9
-        self.full_white = max(white, scale)
-        self.output_scale = self.unit / scale
-        self.model_noise = min(noise / self.unit, TRAINED_NOISE * len(mask) ** 0.5)
+        self.output_scale, self._most_noise = self.unit / scale, TRAINED_NOISE * len(mask) ** 0.5
+        self.model_noise = min(noise / self.unit, self._most_noise)
         self.calibration = Calibration(
             gain=scale / mask_peak,
             noise=noise,
             dark=float(np.mean(self.dark)),
             saturation=self.saturation,
-            bad_pixels=int(self._stuck(sample[0] - self.dark).sum()),
+            bad_pixels=int(self.known_bad.sum()),
             sweep=self._sweep(first) if options.sweep == "auto" else options.sweep,
             bayer=options.bayer,
             mask_check=verdict.message,
             noise_growth=growth,
             unknown_pixels=int(self.unknown.sum()),
+            outliers=int((outliers & ~self.known_bad).sum()),
         )
-        if (share := np.mean([self._clipped(y).mean() for y in sample])) > 0.01:
+        if (share := np.mean([((y >= self._top) & ~self.known_bad).mean() for y in sample])) > 0.01:
             warn(f"{share:.0%} of the pixels are saturated at {self.saturation:g}; motion there is guessed")
 
     @functools.cached_property
@@ -172,25 +168,29 @@ class Camera:
             return estimates.estimate_dark(sample, self.exposure, self.mask)
         return _sensor_map(self.options.dark, self.sensor, "dark frame")
 
-    def _noise(self, clean: list[Planes], valid: list[np.ndarray], white: float) -> tuple[float, float]:
+    def _outliers_and_bad(self, sample: list[Planes]) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels that stand out in every snapshot, and those that the option calls bad."""
+        option, none = self.options.bad_pixels, np.zeros(self.exposure.shape, bool)
+        if _is(option, "auto") or _is(option, "outliers"):
+            outliers = np.all([defects.find_stuck(y - self.dark, self.exposure) for y in sample], axis=0)
+            return outliers, outliers if option == "outliers" else none
+        return none, none if _is(option, "none") else _sensor_map(option, self.sensor, "map of bad pixels") != 0
+
+    def _white(self, raw: Planes, left_out: np.ndarray, noise: float = 0.0) -> float:
+        return estimates.estimate_white([(raw - self.dark) * ~left_out], self.exposure, noise)
+
+    def _noise(self, sample: list[Planes], doubtful: np.ndarray) -> tuple[float, float]:
         """The noise and its growth."""
         noise, growth = self.options.noise, self.options.noise_growth
-        if growth == "auto" and not ((self.mask > 0) & (self.mask < 1)).any():
-            growth = 0.0  # only a recorded mask has the errors that cause it, and texture would pass for them
-        if noise == "auto" or (growth == "auto" and noise):
-            model = self._local_model
-            bands = estimates.quiet_bands(clean, valid, model, white)
-            if noise == "auto":
-                noise = estimates.estimate_noise(bands, clean, self.exposure, model, white) if bands else 0
-            if growth == "auto" and bands:
-                growth = estimates.estimate_noise_growth(bands, model, float(noise))
+        lit, valid = [y - self.dark for y in sample], [(y < self._top) & ~self.known_bad for y in sample]
+        white = max(self._white(y, doubtful) for y in sample)
+        if noise == "auto":
+            noise = estimates.estimate_noise(lit, valid, self.exposure, self._local_model, white)
+        # Only a recorded mask has the errors that make noise grow, and texture would pass for them.
+        if growth == "auto" and noise and ((self.mask > 0) & (self.mask < 1)).any():
+            bands = estimates.quiet_bands(lit, valid, self._local_model, white)
+            growth = estimates.estimate_noise_growth(bands, self._local_model, float(noise)) if bands else 0.0
         return float(noise), 0.0 if growth == "auto" else float(growth)
-
-    def _stuck(self, y: Planes) -> np.ndarray:
-        return defects.find_stuck(y, self.exposure, self.full_white) if self.known_bad is None else self.known_bad
-
-    def _clipped(self, raw: Planes) -> np.ndarray:
-        return raw >= (np.inf if self.saturation is None else self.saturation)
 
     def _sweep(self, first: list[np.ndarray]) -> str:
         consecutive = [self.sensor.planes(y) - self.dark for y in first]
@@ -204,12 +204,17 @@ class Camera:
         warn(f"{seen}, so their frames were reversed (--sweep {sweep}); --sweep forward turns this off")
         return sweep
 
+    def boost(self, number: int) -> float:
+        """How much a dim snapshot's job is brightened. A power of two, so that like snapshots are scaled alike."""
+        dimmest = max(self._whites[number], self.calibration.noise / self._most_noise, 1e-3 * self.unit)
+        return 2.0 ** int(np.log2(max(self._brightest / dimmest, 1)))
+
     def job(self, number: int) -> Job:
         """Snapshot `number`, with a first axis of planes."""
-        raw = self.sensor.planes(self._read(number))
-        y = raw - self.dark
-        y, mask = defects.repair(y, self.mask, self.exposure, self._stuck(y), self._clipped(raw))
+        raw, unit = self.sensor.planes(self._read(number)), self.unit / self.boost(number)
+        y, mask = defects.repair(raw - self.dark, self.mask, self.exposure, self.known_bad, raw >= self._top)
         if self.calibration.sweep == ("reverse-even", "reverse-odd")[number % 2]:
             mask = mask[:, ::-1]
-        pixel_noise = np.hypot(self.calibration.noise, self.calibration.noise_growth * box_mean(y))
-        return Job(y / self.unit, mask, self.model_noise, pixel_noise / self.unit, number=number)
+        noise = self.calibration.noise
+        pixel_noise = np.hypot(noise, self.calibration.noise_growth * box_mean(y))
+        return Job(y / unit, mask, min(noise / unit, self._most_noise), pixel_noise / unit, number=number)

@@ -4,52 +4,40 @@ import numpy as np
 
 from sci_jax.calibration.local_fit import MaskPlanes, Planes, box_mean
 
-_AROUND = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]).T
-FEWEST_SATURATED = 24
+_AROUND = np.array([(i, j) for i in range(3) for j in range(3) if (i, j) != (1, 1)]).T
+FEWEST_SATURATED, FEWEST_FROZEN = 8, 6
 
 
 def find_stuck(y: Planes, exposure: Planes, full_white: float = 0.0) -> np.ndarray:
-    """Pixels far brighter than all around them, or black among bright ones. A line of them counts.
-
-    A pixel that a scene of `full_white` could light is a glint, and is kept.
-    """
-    usual_exposure = exposure.mean()
-    around = box_mean(y) / np.maximum(box_mean(exposure), 0.1 * usual_exposure)
-    # A hot pixel cannot raise this by much, as it could the brightest patch.
-    white = float(np.percentile(around.ravel()[:: around.size // 2**16 + 1], 99))
-    if white <= 0.02 * around.max():  # a few bright points on black are the scene, not defects
-        return np.zeros(y.shape, bool)
-    margin, lit = 0.35 * white * usual_exposure, exposure > 0.4 * usual_exposure
-    maybe_hot, maybe_dead = (
-        y > exposure * around + margin,
-        lit & (y < 0.02 * exposure * around) & (around > 0.1 * white),
-    )
-    plane, row, column = at = np.nonzero(maybe_hot | maybe_dead)
-    rows, columns = np.abs(row[:, None] + _AROUND[0]), np.abs(column[:, None] + _AROUND[1])
-    near = (
-        plane[:, None],
-        np.minimum(rows, 2 * y.shape[1] - 2 - rows),
-        np.minimum(columns, 2 * y.shape[2] - 2 - columns),
-    )
-    brightness = np.where(lit[near], y[near] / np.maximum(exposure[near], 1e-6), around[at][:, None])
-    brightness.sort()
-    hot = y[at] > 1.3 * exposure[at] * brightness[:, -1] + margin
-    hot |= y[at] > 1.5 * exposure[at] * np.maximum(brightness[:, -3], white) + margin
-    hot &= y[at] > 1.1 * full_white * exposure[at]
+    """Outliers: pixels far brighter than most around them and than `full_white`, or black among bright ones."""
+    around = box_mean(y) / np.maximum(box_mean(exposure), 0.1 * exposure.mean())
+    white = float(np.percentile(around.ravel()[:: around.size // 2**16 + 1], 99))  # no hot pixel raises this by much
+    margin, lit = 0.35 * white * exposure.mean(), exposure > 0.4 * exposure.mean()
+    maybe_dead = lit & (y < 0.02 * exposure * around) & (around > 0.1 * white)
+    plane, row, column = at = np.nonzero(maybe_dead | (y > exposure * np.maximum(around, 1.1 * full_white) + margin))
+    brightness = np.pad(np.where(lit, y / np.maximum(exposure, 1e-6), around), [(0, 0), (1, 1), (1, 1)], "reflect")
+    near = np.sort(brightness[plane[:, None], row[:, None] + _AROUND[0], column[:, None] + _AROUND[1]])
     stuck = np.zeros(y.shape, bool)
-    # The edge of something black has neighbours of every shade.
-    stuck[at] = hot | (maybe_dead[at] & (brightness[:, 2] > np.maximum(0.1 * white, 0.4 * brightness[:, -1])))
+    stuck[at] = y[at] > 1.5 * exposure[at] * near[:, -3] + margin
+    stuck[at] |= maybe_dead[at] & (near[:, 2] > 0.4 * near[:, -1])  # the edge of something black has every shade
     return stuck
 
 
+def find_impossible(raw: list[Planes], outliers: np.ndarray, dark: np.ndarray, noise: float, top: float) -> np.ndarray:
+    """A star or a wire is an outlier too. But none is darker than black, or escapes a real sensor's noise."""
+    least, most = np.min(raw, axis=0), np.max(raw, axis=0)
+    frozen = (least == most) & (len(raw) >= FEWEST_FROZEN and noise > 2 and np.any(dark))
+    return (most < 0.5 * dark - 6 * noise) & (dark > 0) | outliers & (frozen | (least >= top))
+
+
 def find_saturation(snapshots: list[Planes], exposure: Planes) -> float | None:
-    """The top value, if many pixels of different exposure share it: a white scene would show the mask's pattern."""
-    top = max(y.max() for y in snapshots)
-    clipped = np.concatenate([exposure[y == top] for y in snapshots])
-    if top <= 0 or len(clipped) < FEWEST_SATURATED:
+    """The top value, if pixels of different exposure pile up on it: a white scene would show the mask's pattern."""
+    values, counts = np.unique(snapshots, return_counts=True)
+    if values[-1] <= 0 or len(values) < 16:  # a drawing in a few tones piles up on each of them
         return None
-    low, high = np.percentile(clipped, [1, 99])
-    return float(top) if high - low > 0.05 * high else None
+    low, high = np.percentile(np.concatenate([exposure[y == values[-1]] for y in snapshots]), [1, 99])
+    piles_up = counts[-1] >= max(FEWEST_SATURATED, 3 * counts[-5:-1].max())
+    return float(values[-1]) if piles_up and high - low > 0.05 * high else None
 
 
 def find_unknown(exposure: Planes) -> np.ndarray:

@@ -8,18 +8,21 @@ import numpy as np
 from sci_jax.calibration.local_fit import Fit, LocalModel, MaskPlanes, Planes, box_mean
 from sci_jax.limits import WHITE_LEVELS
 
-FEWEST_WINDOWS = 12
+FEWEST_WINDOWS, FEWEST_UNEXPOSED = 12, 5
 QUIET_SHARE, QUIET_VARIANCE = 0.15, 0.8  # that quantile of pure noise's variance, at a window's 50 degrees of freedom
 BRIGHTNESS_BANDS = 5
 TEXTURE = 0.005  # of white: the fine texture that a clean scene shows even in its quiet windows
-TIME_CORRELATION = 0.25
+MOST_OVER_FLOOR = (1.2, 1.6)  # how far shot noise may lift the mean over the flattest pixels', in a busy or quiet scene
+TIME_CORRELATION, IN_ONE_PAIR = 0.25, 0.4  # a single pair of snapshots reaches 0.3 by chance
 MASK_ERROR_WEIGHT = 2.5  # such errors run in lines; counted as independent noise, they leave stripes in real captures
 
 
-def estimate_white(snapshots: list[Planes], exposure: Planes) -> float:
-    """y for each unit of exposure, in the brightest patch."""
-    lit = np.maximum(box_mean(exposure), 0.5 * exposure.mean())
-    return max(float((box_mean(y) / lit).max()) for y in snapshots)
+def estimate_white(snapshots: list[Planes], exposure: Planes, noise: float = 0.0) -> float:
+    """y for each unit of exposure, in the brightest patch or, up to twice that, in thin lines and points."""
+    lit, wide = (np.maximum(each, 0.5 * exposure.mean()) for each in (exposure, box_mean(exposure)))
+    patch = max(float((box_mean(y) / wide).max()) for y in snapshots)
+    points = max(float(np.percentile((y - 3 * noise) / lit, 99.5)) for y in snapshots)
+    return min(points, 2 * patch) if points > 1.25 * patch > 0 else patch
 
 
 def estimate_scale(white: float, mask_peak: float) -> float:
@@ -33,7 +36,7 @@ def estimate_scale(white: float, mask_peak: float) -> float:
 def estimate_dark(snapshots: list[Planes], exposure: Planes, mask: MaskPlanes) -> float:
     """The level of pixels that no frame exposes or, without such pixels, y's intercept against exposure."""
     y, unexposed = np.stack(snapshots), exposure == 0
-    if np.count_nonzero(unexposed) >= 32:
+    if np.count_nonzero(unexposed) >= FEWEST_UNEXPOSED:
         levels = y[:, unexposed].ravel()
     else:
         model = LocalModel(mask, with_offset=True)
@@ -43,7 +46,7 @@ def estimate_dark(snapshots: list[Planes], exposure: Planes, mask: MaskPlanes) -
     low, level, high = np.percentile(levels, [25, 50, 75])
     darkest, brightest = np.percentile(y.ravel()[:: y.size // 2**16 + 1], [5, 99])
     certain = level > max(5 * (high - low) / len(levels) ** 0.5, 0.002 * brightest)
-    return float(level) if certain and level <= darkest + (high - low) else 0.0
+    return float(level) if certain and level <= min(darkest + 1.5 * (high - low), y.mean() + high - level) else 0.0
 
 
 class QuietBands(NamedTuple):
@@ -65,30 +68,58 @@ def quiet_bands(snapshots: list[Planes], valid: list[np.ndarray], model: LocalMo
     return QuietBands(level, quiet)
 
 
+def _deviation(values: np.ndarray) -> float:
+    return float(np.percentile(np.abs(values), 68))
+
+
+def _flattest_pixels(y: Planes, exposure: Planes, model: LocalModel) -> np.ndarray:
+    """What its neighbours predict for each pixel, what that leaves, and how much they leave two pixels away."""
+    share = exposure / np.maximum(9 * box_mean(exposure, 3) - exposure, 0.1 * exposure.mean())
+    signal = share * (9 * box_mean(y, 3) - y)
+    left = (y - signal) / np.sqrt(1 + 8 * share**2)
+    return np.stack([model.windows(p) for p in (signal, left, 25 * box_mean(abs(left)) - 9 * box_mean(abs(left), 3))])
+
+
 def estimate_noise(
-    bands: QuietBands, snapshots: list[Planes], exposure: Planes, model: LocalModel, white: float
+    snapshots: list[Planes], valid: list[np.ndarray], exposure: Planes, model: LocalModel, white: float
 ) -> float:
-    """The deviation left in the quietest windows of each brightness, less what a clean scene's texture would leave."""
-    level, quiet = bands
+    """The deviation in quiet windows, less a clean scene's texture, kept near that of the flattest pixels."""
+    if (bands := quiet_bands(snapshots, valid, model, white)) is None:
+        return 0.0
+    usual, kept = float(model.exposure.mean()), np.stack([model.windows(pixels) for pixels in valid])
+    y = np.stack([model.windows(snapshot) for snapshot in snapshots])
+    signal, left, unrest = np.stack([_flattest_pixels(each, exposure, model) for each in snapshots], 1)[:, kept]
+    flat = unrest <= np.quantile(unrest, QUIET_SHARE)
+    signal, floor = signal[flat].clip(0) + 1e-3 * white + 1e-30, _deviation(left[flat])
     # Noise never falls with brightness, nor grows faster than it: what a band shows beyond that is texture.
-    variance = (quiet * np.maximum(level[:, None] / level, 1) ** 2).min(1).mean()
-    texture = TEXTURE * white * float(model.exposure.mean())
-    unexposed = exposure == 0
-    if np.count_nonzero(unexposed) >= 16 and not any(y[unexposed].any() for y in snapshots):
-        texture *= 4  # no sensor reads exactly zero there, so this is a simulation, and most likely a clean one
-    return float(np.sqrt(max(variance - texture**2, 0)))
+    variance = (bands.variance * np.maximum(bands.level[:, None] / bands.level, 1) ** 2).min(1).mean()
+    most = floor * MOST_OVER_FLOOR[int(variance > 0.8 * bands.variance.mean())]
+    unexposed, texture, least = y[:, model.windows(exposure) == 0], TEXTURE * white * usual, floor
+    in_darkness = float(np.sqrt(np.mean(unexposed**2))) if unexposed.size >= FEWEST_UNEXPOSED else None
+    if in_darkness == 0:  # no sensor reads so; in a simulation, only photon counts could be noisy, and those repeat
+        texture, least = 4 * texture if len(np.unique(y[0])) < y[0].size / 8 else np.inf, 0
+
+    darkest = signal <= np.quantile(signal, 0.2)
+    contrast = min(floor / np.sqrt(np.mean(signal**2)), (np.sqrt(bands.variance) / (usual * bands.level)).min())
+    if _deviation(left[flat][darkest]) < 1.3 * contrast * np.sqrt(np.mean(signal[darkest] ** 2)):
+        # It fades with the light, as texture does. A still texture cancels between snapshots.
+        if len(y) > 1 and (change := _deviation(np.diff(y, axis=0)) / 2**0.5) < floor / 2:
+            return change
+        if floor > 4 * TEXTURE * y[kept].max():
+            return in_darkness or 0.0
+    return float(np.clip(np.sqrt(max(variance - texture**2, 0)), least, most))
 
 
 def estimate_noise_growth(bands: QuietBands, model: LocalModel, noise: float) -> float:
     """The share g of the signal s for which the brighter bands show a variance of noise² + (g · s)², weighted.
 
-    An error in a recorded mask gives such noise. So does a scene's texture, which is why the quietest band decides,
-    and why g may at most double the variance at the mean signal.
+    An error in a recorded mask gives such noise. So does a scene's texture, which is why the bands must agree, and
+    why g may at most double the variance at the mean signal.
     """
     signal = bands.level * float(model.exposure.mean())
-    shares = np.sqrt(np.maximum(bands.variance - noise**2, 0)) / signal
-    growth = float(min(shares[len(shares) // 2 :].min(), noise / signal.mean()))
-    return MASK_ERROR_WEIGHT * growth if growth > 2 * TEXTURE else 0.0
+    shares = (np.sqrt(np.maximum(bands.variance - noise**2, 0)) / signal)[len(signal) // 2 :]
+    growth = float(min(shares.min(), noise / signal.mean()))
+    return MASK_ERROR_WEIGHT * growth if growth > max(2 * TEXTURE, shares.max() / 2) else 0.0
 
 
 def _agreement(a: np.ndarray, b: np.ndarray) -> float:
@@ -98,16 +129,14 @@ def _agreement(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def estimate_sweep(consecutive: list[Planes], model: LocalModel) -> str:
-    """Which snapshots run backwards: those that change, within their exposure, against the change between them."""
+    """Which snapshots run backwards. However a scene moves, each snapshot must end where the next one starts."""
     if len(consecutive) < 2 or len(model) < 4 * FEWEST_WINDOWS:
         return "forward"
-    fits = [model.fit(y) for y in consecutive]
-    slopes, changes = [list[np.ndarray](), []], [list[np.ndarray](), []]
-    for number, pair in enumerate(itertools.pairwise(fits)):
-        for parity, fit in enumerate(pair, number):
-            slopes[parity % 2].append(fit.slope)
-            changes[parity % 2].append(pair[1].level - pair[0].level)
-    even, odd = (_agreement(np.concatenate(s), np.concatenate(c)) for s, c in zip(slopes, changes, strict=True))
-    if min(even, odd) > -TIME_CORRELATION or max(even, odd) < TIME_CORRELATION:
-        return "forward"
-    return "reverse-odd" if odd < 0 else "reverse-even"
+    pairs = list(itertools.pairwise(model.fit(y) for y in consecutive))
+    gaps = np.array([b.level + b.bend - a.level - a.bend for a, b in pairs])
+    forward = _agreement(gaps, np.array([a.slope + b.slope for a, b in pairs]))
+    swept = [_agreement(gaps[n], (-1) ** n * (a.slope - b.slope)) for n, (a, b) in enumerate(pairs)]
+    for sweep, agreements in (("reverse-odd", np.array(swept)), ("reverse-even", -np.array(swept))):
+        if forward < TIME_CORRELATION and agreements.min() > (TIME_CORRELATION if len(pairs) > 1 else IN_ONE_PAIR):
+            return sweep
+    return "forward"

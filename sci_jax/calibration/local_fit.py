@@ -28,6 +28,7 @@ class Fit(NamedTuple):
     slope: np.ndarray  # half its change from the first frame to the last
     offset: np.ndarray  # what y would be with no light
     variance: np.ndarray  # of what the model leaves: noise, and the finest texture
+    bend: np.ndarray = np.zeros(())  # how far the mean of the first and last frames lies above the level
 
 
 class LocalModel:
@@ -46,7 +47,7 @@ class LocalModel:
         in_time = codes[lit] @ np.polynomial.legendre.legvander(np.linspace(-1, 1, frames), min(frames, TIME_TERMS) - 1)
         u, v = (2 * axis / (WINDOW - 1) - 1 for axis in (down, across))
         cubic = np.polynomial.legendre.legvander2d(u, v, (3, 3))[:, [1, 2, 3, 4, 5, 6, 8, 9, 12]]
-        self.exposure = in_time[..., :1]
+        self.exposure, self._bends = in_time[..., :1], frames > 2
         self._design = np.concatenate([in_time, self.exposure * cubic, np.ones_like(self.exposure) * with_offset], -1)
         normal = self._design.mT @ self._design
         self._inverse = np.linalg.inv(normal + 1e-6 * np.eye(normal.shape[-1]))  # periodic masks make it singular
@@ -62,4 +63,5 @@ class LocalModel:
         values = self.windows(y).astype(np.float64)[..., None]
         terms = self._inverse @ (self._design.mT @ values)
         left = values - self._design @ terms
-        return Fit(terms[:, 0, 0], terms[:, 1, 0], terms[:, -1, 0], (left**2).sum((1, 2)) / self.freedom)
+        level, slope, bend, *_, offset = terms[..., 0].T
+        return Fit(level, slope, offset, (left**2).sum((1, 2)) / self.freedom, bend * self._bends)

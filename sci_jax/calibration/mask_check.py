@@ -6,7 +6,6 @@ follows the mask's sum over frames.
 
 import dataclasses
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from sci_jax.physics.symmetry import Symmetry
 
 LARGEST_CROP, FEWEST_PIXELS = 512, 32 * 32
 LEAST_CORRELATION, SURE_CORRELATION = 0.1, 0.3
-STRONG_PATTERN = 0.15  # of the local brightness; a scene's own texture stays under it
-MOTION_SHIFTS = range(-4, 5)
+STRONG_PATTERN = 0.13  # of the local brightness; a scene's own texture stays under it in places
+MOTION_SHIFTS, PERIODS = range(-4, 5), range(2, 17)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,14 +64,16 @@ def check_mask(snapshots: list[np.ndarray], mask: np.ndarray, count: int, bayer:
         return Verdict(
             "the measurement looks unsummed: it holds each masked frame, where a snapshot is their sum", True
         )
-    y, exposure = max(snapshots, key=np.mean), mask.sum(0)
-    if y.size < FEWEST_PIXELS or y.max() <= 0:
+    lit = [y / y.mean() for y in snapshots if y.mean() > 0]
+    if mask[0].size < FEWEST_PIXELS or not lit:
         return Verdict("not tested: the snapshot is too small or dark")
-    pattern = _fine_pattern(y, bayer)
+    seen, exposure = _pattern(sum(lit[1:], lit[0]), bayer), mask.sum(0)
+    if used := _frames_used(seen, mask, bayer):
+        longer = f"only the first {used} of the mask's {len(mask)} frames show in the measurement"
+        return Verdict(f"{longer}; unless the scene then went dark, cut the mask to them", True)
     if exposure.std() > 0.02 * exposure.mean():
-        expected = _fine_pattern(exposure, bayer)
-        return _judge_by_exposure(pattern, expected, lambda fix: _fine_pattern(fix.apply(mask).sum(0), bayer))
-    return _judge_by_motion(pattern, mask)
+        return _judge_by_exposure(seen, mask, bayer)
+    return _judge_by_motion(_fine_pattern(max(snapshots, key=np.mean), bayer), mask)
 
 
 def _is_uncoded(mask: np.ndarray) -> bool:
@@ -94,11 +95,19 @@ def _fine_pattern(picture: np.ndarray, bayer: bool) -> np.ndarray:
     return (physics.merge_planes(ratio) if bayer else ratio[0])[: picture.shape[0], : picture.shape[1]]
 
 
+def _middle(shape: tuple[int, ...], side: int = LARGEST_CROP) -> tuple[slice, ...]:
+    return tuple(slice(max(n - side, 0) // 2, max(n - side, 0) // 2 + side) for n in shape)
+
+
 def _centre(picture: np.ndarray, side: int = LARGEST_CROP) -> np.ndarray:
     """The middle, scaled to zero mean and unit length."""
-    crop = picture[tuple(slice(max(n - side, 0) // 2, max(n - side, 0) // 2 + side) for n in picture.shape)]
+    crop = picture[_middle(picture.shape, side)]
     crop = crop - crop.mean()
     return crop / (np.sqrt((crop**2).sum()) + 1e-30)
+
+
+def _pattern(picture: np.ndarray, bayer: bool) -> np.ndarray:
+    return _centre(_fine_pattern(picture, bayer))
 
 
 def _spatial_symmetries(shape: tuple[int, ...]) -> list[Symmetry]:
@@ -117,38 +126,35 @@ def _clearly_better(new: float, old: float, chance: float) -> bool:
     return much and new > old + max(0.005, 4 * chance * (1 - old**2))
 
 
-def _judge_by_exposure(
-    pattern: np.ndarray, exposure: np.ndarray, exposure_after: Callable[[Alignment], np.ndarray]
-) -> Verdict:
-    seen = _centre(pattern)
-    chance, spectrum = seen.size**-0.5, np.fft.rfft2(seen)
-    as_is = best = float((seen * _centre(exposure)).sum())
+def _frames_used(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> int | None:
+    """How many frames show, if all later ones do not."""
+    shown = np.array([np.vdot(seen, _centre(frame - box_mean(frame))) for frame in mask[:, *_middle(mask[0].shape)]])
+    early = np.cumsum(shown) / np.sqrt(np.arange(1, len(mask) + 1))
+    used = int(early.argmax()) + 1
+    first, rest = (np.vdot(seen, _pattern(part.sum(0), bayer)) for part in (mask[:used], mask[used:]))
+    return used if 1 < used < len(mask) and first > 2 * SURE_CORRELATION and abs(rest) < 0.1 * first else None
+
+
+def _judge_by_exposure(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> Verdict:
+    chance, spectrum, exposure = seen.size**-0.5, np.fft.rfft2(seen), _fine_pattern(mask.sum(0), bayer)
+    as_is = best = float(np.vdot(seen, _centre(exposure)))
     fix = None
-    for symmetry in _spatial_symmetries(pattern.shape):
-        by_shift = np.fft.irfft2(spectrum * np.fft.rfft2(_centre(symmetry.apply(exposure))).conj(), seen.shape)
+    for invert, symmetry in itertools.product((False, True), _spatial_symmetries(exposure.shape)):
+        expected = _centre(symmetry.apply(-exposure if invert else exposure))
+        by_shift = np.fft.irfft2(spectrum * np.fft.rfft2(expected).conj(), seen.shape)
         if _clearly_better(float(by_shift.max()), best, chance):
             # A periodic mask fits at many shifts; the shortest will do.
             shifts = (np.argwhere(by_shift > 0.995 * by_shift.max()) + np.array(seen.shape) // 2) % seen.shape
             down, right = min((shifts - np.array(seen.shape) // 2).tolist(), key=lambda s: abs(s[0]) + abs(s[1]))
-            best, fix = float(by_shift.max()), Alignment(symmetry, (down, right))
+            best, fix = float(by_shift.max()), Alignment(symmetry, (down, right), invert)
         if best > SURE_CORRELATION and fix is None:
             break
-    if as_is < -SURE_CORRELATION:
-        inversion = Alignment(invert=True)
-        inverted = float((seen * _centre(exposure_after(inversion))).sum())
-        if inverted > SURE_CORRELATION and _clearly_better(inverted, best, chance):
-            best, fix = inverted, inversion
-    if best < max(LEAST_CORRELATION, 7 * chance):
-        return Verdict(
-            f"the measurement does not show this mask's pattern under any flip or shift (correlation {as_is:.2f}); "
-            "it is probably the wrong mask",
-            True,
-        )
-    return (
-        _misaligned(fix, f"correlation {best:.2f} against {as_is:.2f}")
-        if fix
-        else Verdict(f"fits (correlation {as_is:.2f})")
-    )
+    if fix and np.vdot(seen, _pattern(fix.apply(mask).sum(0), bayer)) > max(SURE_CORRELATION, 7 * chance):
+        return _misaligned(fix, f"correlation {best:.2f} against {as_is:.2f}")
+    if as_is > max(LEAST_CORRELATION, 7 * chance):
+        return Verdict(f"fits (correlation {as_is:.2f})")
+    absent = f"the measurement does not show this mask's pattern under any flip or shift (correlation {as_is:.2f})"
+    return Verdict(f"{absent}; it is probably the wrong mask", True)
 
 
 def _local_agreement(seen: np.ndarray, code: np.ndarray) -> float:
@@ -162,6 +168,8 @@ def _judge_by_motion(pattern: np.ndarray, mask: np.ndarray) -> Verdict:
     middle = _centre(pattern, 256)
     seen = np.sign(middle) * np.sqrt(np.abs(middle))
     early_or_late = np.tensordot(np.linspace(-1, 1, len(mask), dtype=np.float32), mask, 1)
+    if any(np.allclose(early_or_late[period:], early_or_late[:-period], atol=0.01) for period in PERIODS):
+        return Verdict("not tested: a snapshot shows the mask's period, but would under a shift as well")
     candidates = [Alignment(symmetry) for symmetry in _spatial_symmetries(pattern.shape)]
     candidates += [Alignment(shift=(down, right)) for down in MOTION_SHIFTS for right in MOTION_SHIFTS if down or right]
     scores = np.array(
@@ -169,15 +177,8 @@ def _judge_by_motion(pattern: np.ndarray, mask: np.ndarray) -> Verdict:
     )
     scores /= np.median(scores) + 1e-30
     if scores.max() < 2 + 200 / seen.size**0.5:
-        # A tiled mask fits as well at every shift, so ask whether its frames beat a shuffle of the pattern.
-        shuffled = np.random.default_rng(0).permutation(seen.ravel()).reshape(seen.shape)
-        real, chance = (sum(_local_agreement(picture, frame) for frame in mask) for picture in (seen, shuffled))
-        if real > 1.5 * chance:
-            return Verdict("not tested: the snapshot shows the mask's period, but would under a shift as well")
-        if np.median(np.abs(pattern)) > STRONG_PATTERN:
-            return Verdict(
-                "the measurement has a fine pattern that this mask does not explain: wrong mask, or much noise", True
-            )
+        if np.quantile(box_mean(np.abs(np.diff(pattern)), 3), 0.1) > STRONG_PATTERN:
+            return Verdict("the snapshot has a fine pattern that this mask does not explain: wrong mask or noise", True)
         return Verdict("not tested: every pixel is open equally long, and no motion shows the mask")
     if scores[0] > 0.7 * scores.max():
         return Verdict(f"fits (motion follows it {scores[0]:.1f} times as well as chance)")

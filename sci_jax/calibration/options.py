@@ -19,7 +19,7 @@ class CameraOptions:
     noise_growth: float | str = "auto"  # a share of the signal
     dark: Any = "auto"  # or a level, an array or a file
     saturation: float | str = "auto"  # or "none"
-    bad_pixels: Any = "auto"  # or "none", an array or a file
+    bad_pixels: Any = "auto"  # or "outliers", "none", an array or a file
     sweep: str = "auto"
     mask_check: str = "warn"
 

@@ -86,7 +86,7 @@ def _add_calibration(command: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--dark", type=number_or_word, metavar="FILE|LEVEL", help="what the sensor reads with no light")
     group.add_argument("--saturation", type=number_or_word, metavar="auto|none|LEVEL")
-    group.add_argument("--bad-pixels", metavar="auto|none|FILE", help="a picture that is non-zero at bad pixels")
+    group.add_argument("--bad-pixels", metavar="auto|outliers|none|FILE", help="a file is non-zero at bad pixels")
     group.add_argument(
         "--sweep", choices=("auto", "forward", "reverse-odd", "reverse-even"), help="snapshots count from 0"
     )

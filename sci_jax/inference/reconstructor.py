@@ -129,14 +129,16 @@ class Reconstructor:
 def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
     left = job.y - np.einsum("pthw,pthw->phw", job.mask, planes.frames)
     # The floor keeps a black snapshot from having a large relative residual.
-    power = max(float(np.mean(np.square(job.y))), 1e-3)
+    boost = camera.boost(job.number)
+    power = max(float(np.mean(np.square(job.y))), 1e-3 * boost**2)
     residual = float(np.sqrt(np.mean(np.square(left)) / power))
     if not np.isfinite(residual):
         raise InputError("the result is not finite; the weights do not suit this measurement")
-    frames, deviation = camera.output_scale * camera.sensor.frames(planes.frames), None
+    scale = camera.output_scale / boost
+    frames, deviation = scale * camera.sensor.frames(planes.frames), None
     if planes.variance is not None:
-        variance = np.where(camera.unknown[:, None], UNKNOWN_DEVIATION**2, planes.variance)
-        deviation = camera.output_scale * np.sqrt(camera.sensor.variance(variance))
+        variance = np.where(camera.unknown[:, None], (UNKNOWN_DEVIATION / min(scale, 1)) ** 2, planes.variance)
+        deviation = scale * np.sqrt(camera.sensor.variance(variance))
     return Reconstruction(frames, deviation, residual, camera.calibration)
 
 

@@ -30,6 +30,7 @@ class Spool:
 
     def __init__(self, output: PathLike) -> None:
         self.output, self.shape = Path(output), tuple[int, ...]((0,))
+        self.white = 1.0  # frames are read back divided by this
         with write_errors(self.output):
             folder = next(parent for parent in self.output.absolute().parents if parent.exists())
             self.file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
@@ -43,7 +44,7 @@ class Spool:
         size = math.prod(self.shape[1:])
         for number in range(self.shape[0]):
             self.file.seek(4 * size * number)
-            yield np.fromfile(self.file, np.float32, size).reshape(self.shape[1:])
+            yield np.fromfile(self.file, np.float32, size).reshape(self.shape[1:]) / self.white
 
     def close(self) -> None:
         self.file.close()

@@ -10,9 +10,10 @@ from sci_jax.atomic import check_output
 from sci_jax.cli.arguments import input_files, load_plugin, open_capture
 from sci_jax.errors import InputError, about
 from sci_jax.inference import Reconstructor, enable_compilation_cache
+from sci_jax.inference.display import peak_of, white_for
 from sci_jax.io import writers
 
-UNCERTAINTY_WHITE = 0.125  # the deviation that an 8-bit picture shows as white
+UNCERTAINTY_WHITE = 0.125  # the deviation that an 8-bit picture shows as white, as a share of the frames' white
 
 
 def _uncertainty_path(arguments: Namespace) -> str | None:
@@ -41,6 +42,8 @@ def _check_outputs(arguments: Namespace) -> None:
 
 
 def _write(arguments: Namespace, frames: writers.Spool, deviations: writers.Spool, record: dict) -> None:
+    if not writers.holds_floats(arguments.output):
+        frames.white, deviations.white = record["white"], UNCERTAINTY_WHITE * record["white"]
     if writers.holds_arrays(arguments.output):
         arrays = {"frames": frames} | ({"uncertainty": deviations} if deviations.shape[0] else {})
         writers.write_arrays(arguments.output, arrays, {"record": json.dumps(record)})
@@ -57,26 +60,27 @@ def run(arguments: Namespace) -> None:
     enable_compilation_cache()
     capture, options = open_capture(arguments)
     reconstructor = Reconstructor(progress=True, **options)
-    white = 1.0 if writers.holds_floats(arguments.output) else UNCERTAINTY_WHITE
-    keep_uncertainty, first, residual = arguments.uncertainty or writers.holds_arrays(arguments.output), None, 0.0
+    keep_uncertainty = arguments.uncertainty or writers.holds_arrays(arguments.output)
+    first, residual, peak = None, 0.0, 0.0
     with (
         contextlib.closing(writers.Spool(arguments.output)) as frames,
         contextlib.closing(writers.Spool(arguments.output)) as deviations,
     ):
         with about(arguments.input):
             for result in reconstructor.stream(capture.snapshots, capture.mask):
-                first, residual = first or result, max(residual, result.residual)
+                first, residual, peak = first or result, max(residual, result.residual), max(peak, peak_of(result.frames))
                 if arguments.uncertainty and result.uncertainty is None:
                     raise InputError("this method predicts no uncertainty; leave out --uncertainty")
                 frames.extend(result.frames)
                 if keep_uncertainty and result.uncertainty is not None:
-                    deviations.extend(result.uncertainty if white == 1 else result.uncertainty / white)
+                    deviations.extend(result.uncertainty)
         assert first is not None
         used = {"version": __version__, "model": reconstructor.compiled.model.settings(), "weights": arguments.weights}
         used |= {"ensemble": reconstructor.options.ensemble, "snapshots": len(capture.snapshots), "residual": residual}
         second = reconstructor.compiled_refiner
         used |= {"refiner": second.refiner.settings() if second else None, "context": reconstructor.options.context}
-        _write(arguments, frames, deviations, used | dataclasses.asdict(first.calibration))
+        white = white_for(peak) if reconstructor.options.gain == "auto" else 1.0
+        _write(arguments, frames, deviations, used | {"white": white} | dataclasses.asdict(first.calibration))
     kind = f"Bayer {first.calibration.bayer}" if first.calibration.bayer else "colour" if frames.shape[3:] else "grey"
     print(
         f"wrote {arguments.output}: {frames.shape[0]} frames of {frames.shape[1]}x{frames.shape[2]} "
@@ -85,4 +89,4 @@ def run(arguments: Namespace) -> None:
     if arguments.figure:
         from sci_jax.evaluation.figures import save_page
 
-        save_page(arguments.figure, capture.snapshots[0], first.frames, first.uncertainty)
+        save_page(arguments.figure, capture.snapshots[0], first.frames / white, first.uncertainty)
