@@ -57,7 +57,7 @@ def stars(rng: Rng, time: np.ndarray) -> np.ndarray:
 
 
 def tracers(rng: Rng, time: np.ndarray) -> np.ndarray:
-    return 0.02 + _points(rng, time, count=rng.integers(60, 200), radius=0.7, speed=1.5)
+    return 0.02 + _points(rng, time, count=int(rng.integers(60, 200)), radius=0.7, speed=1.5)
 
 
 def grain(rng: Rng, time: np.ndarray) -> np.ndarray:

@@ -123,6 +123,20 @@ def test_mistakes_change_no_file(command, cause, cli, capture, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_frame_rate_that_no_file_holds_is_refused(cli, capture, tmp_path):
+    status, _, errors = cli("reconstruct", capture, "-o", tmp_path / "out.mp4", "--fps", 10**30)
+    assert status == 2 and "frame rate from 1 to" in errors
+
+
+def test_a_file_without_permission_is_named(cli, capture, monkeypatch):
+    def refuse(path, *_, **__):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    monkeypatch.setattr("pathlib.Path.open", refuse)  # a file's mode does not bind the superuser
+    status, _, errors = cli("inspect", capture)
+    assert status == 2 and f"{capture}: cannot be read: Permission denied" in errors
+
+
 def test_nan_late_in_a_recording_leaves_no_output(cli, video, tmp_path):
     y = np.tile(sci_jax.simulate(video[:8], MASK), (12, 1, 1))
     y[10, 5, 5] = np.nan

@@ -183,6 +183,7 @@ assert list(run.compiled.programs) == [(jax.device_count(), 4, 32, 32)]
         {"noise": -1},
         {"noise": "loud"},
         {"bayer": "rgb"},
+        {"bayer": -1},
         {"dark": np.zeros((3, 3))},
         {"dark": 1000},
         {"method": "gap-tv", "weights": "a.safetensors"},
@@ -197,5 +198,7 @@ def test_bad_options_are_refused(options, y):
 def test_bad_arrays_are_refused(y):
     with pytest.raises(InputError, match="does not fit"):
         reconstruct(y[:-1], MASK)
+    with pytest.raises(InputError, match="its parts differ in size"):
+        reconstruct([y, y[:-1]], MASK)
     with pytest.raises(InputError, match="snapshot 2 of the measurement holds 16384 NaN"):
         reconstruct(np.stack([y, y * np.nan]), MASK)

@@ -42,6 +42,16 @@ def test_white_comes_from_thin_lines_and_from_any_snapshot():
     assert calibrated(flash.y, flash.mask)[0].calibration.gain > 0.8 * GAIN * flash.truth.max()
 
 
+def test_a_flash_that_the_sample_of_a_long_recording_misses_is_dimmed_for_the_model():
+    capture = lab_captures.capture("natural", "binary", "clean")
+    y = np.repeat(100 * capture.y, 300, 0)
+    y[17] *= 30
+    camera = calibrated(y, capture.mask)[0]
+    flash, usual = camera.job(17), camera.job(18)
+    assert 0.4 < flash.y.max() / usual.y.max() < 1.3
+    np.testing.assert_allclose(flash.y / flash.boost, 30 * usual.y / usual.boost, rtol=1e-5)
+
+
 @pytest.mark.parametrize("name", planted_faults.FAULTS)
 def test_a_planted_fault_is_found(name):
     capture = lab_captures.capture("natural", "binary", "counts", snapshots=8, seed=1)

@@ -19,6 +19,7 @@ from sci_jax.jobs import Job
 from sci_jax.physics.masks import checked_values
 
 SAMPLE_SNAPSHOTS, SAMPLE_PIXELS = 8, 2**23
+SCANNED_SNAPSHOTS, SCANNED_PIXELS = 256, 2**27  # a longer recording is not read twice: its sample sets the gain
 FEWEST_SWEPT = 4  # snapshots; over fewer, an object that swings looks like a sweep
 TRAINED_WHITE = (0.5, 1.1)  # the brightness that the weights know; other scenes are scaled into it and back
 TRAINED_NOISE = 0.06  # the most, for each root of the frame count
@@ -117,8 +118,8 @@ class Camera:
             self.known_bad = defects.find_impossible(sample, outliers, self.dark, noise, self._top)
 
         every = (self.sensor.planes(self._read(number)) for number in range(len(snapshots)))
-        self._whites = [self._white(y, self.known_bad, noise) for y in every]
-        white = self._brightest = max(self._whites)
+        is_short = len(snapshots) <= min(SCANNED_SNAPSHOTS, SCANNED_PIXELS // mask[0].size)
+        white = self._brightest = max(self._white(y, self.known_bad, noise) for y in (every if is_short else sample))
         if -min((y - self.dark).mean() for y in sample) > max(0.25 * white * self.exposure.mean(), 0):
             raise InputError("the measurement is mostly negative; check the dark level that was taken from it")
         is_guess = options.gain == "auto"
@@ -177,7 +178,7 @@ class Camera:
         return none, none if _is(option, "none") else _sensor_map(option, self.sensor, "map of bad pixels") != 0
 
     def _white(self, raw: Planes, left_out: np.ndarray, noise: float = 0.0) -> float:
-        return estimates.estimate_white([(raw - self.dark) * ~left_out], self.exposure, noise)
+        return estimates.estimate_white([(raw - self.dark) * (~left_out & (self.exposure > 0))], self.exposure, noise)
 
     def _noise(self, sample: list[Planes], doubtful: np.ndarray) -> tuple[float, float]:
         """The noise and its growth."""
@@ -204,17 +205,21 @@ class Camera:
         warn(f"{seen}, so their frames were reversed (--sweep {sweep}); --sweep forward turns this off")
         return sweep
 
-    def boost(self, number: int) -> float:
-        """How much a dim snapshot's job is brightened. A power of two, so that like snapshots are scaled alike."""
-        dimmest = max(self._whites[number], self.calibration.noise / self._most_noise, 1e-3 * self.unit)
+    def _boost(self, raw: Planes) -> float:
+        """How much a job is brightened or dimmed. A power of two, so that like snapshots are scaled alike."""
+        white = self._white(raw, self.known_bad, self.calibration.noise)
+        if white > 1.25 * self.unit:
+            return 2.0 ** np.floor(np.log2(self.unit / white)).item()
+        dimmest = max(white, self.calibration.noise / self._most_noise, 1e-3 * self.unit)
         return 2.0 ** int(np.log2(max(self._brightest / dimmest, 1)))
 
     def job(self, number: int) -> Job:
         """Snapshot `number`, with a first axis of planes."""
-        raw, unit = self.sensor.planes(self._read(number)), self.unit / self.boost(number)
+        raw = self.sensor.planes(self._read(number))
+        unit = self.unit / (boost := self._boost(raw))
         y, mask = defects.repair(raw - self.dark, self.mask, self.exposure, self.known_bad, raw >= self._top)
         if self.calibration.sweep == ("reverse-even", "reverse-odd")[number % 2]:
             mask = mask[:, ::-1]
         noise = self.calibration.noise
         pixel_noise = np.hypot(noise, self.calibration.noise_growth * box_mean(y))
-        return Job(y / unit, mask, min(noise / unit, self._most_noise), pixel_noise / unit, number=number)
+        return Job(y / unit, mask, min(noise / unit, self._most_noise), pixel_noise / unit, number=number, boost=boost)

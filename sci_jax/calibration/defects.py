@@ -1,5 +1,7 @@
 """Pixels that do not measure the scene: dead, hot and saturated ones. They are taken out of the mask."""
 
+from typing import Any
+
 import numpy as np
 
 from sci_jax.calibration.local_fit import MaskPlanes, Planes, box_mean
@@ -23,7 +25,7 @@ def find_stuck(y: Planes, exposure: Planes, full_white: float = 0.0) -> np.ndarr
     return stuck
 
 
-def find_impossible(raw: list[Planes], outliers: np.ndarray, dark: np.ndarray, noise: float, top: float) -> np.ndarray:
+def find_impossible(raw: list[Planes], outliers: np.ndarray, dark: Any, noise: float, top: float) -> np.ndarray:
     """A star or a wire is an outlier too. But none is darker than black, or escapes a real sensor's noise."""
     least, most = np.min(raw, axis=0), np.max(raw, axis=0)
     frozen = (least == most) & (len(raw) >= FEWEST_FROZEN and noise > 2 and np.any(dark))

@@ -129,12 +129,11 @@ class Reconstructor:
 def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
     left = job.y - np.einsum("pthw,pthw->phw", job.mask, planes.frames)
     # The floor keeps a black snapshot from having a large relative residual.
-    boost = camera.boost(job.number)
-    power = max(float(np.mean(np.square(job.y))), 1e-3 * boost**2)
+    power = max(float(np.mean(np.square(job.y))), 1e-3 * job.boost**2)
     residual = float(np.sqrt(np.mean(np.square(left)) / power))
     if not np.isfinite(residual):
         raise InputError("the result is not finite; the weights do not suit this measurement")
-    scale = camera.output_scale / boost
+    scale = camera.output_scale / job.boost
     frames, deviation = scale * camera.sensor.frames(planes.frames), None
     if planes.variance is not None:
         variance = np.where(camera.unknown[:, None], (UNKNOWN_DEVIATION / min(scale, 1)) ** 2, planes.variance)

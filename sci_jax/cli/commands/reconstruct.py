@@ -68,7 +68,8 @@ def run(arguments: Namespace) -> None:
     ):
         with about(arguments.input):
             for result in reconstructor.stream(capture.snapshots, capture.mask):
-                first, residual, peak = first or result, max(residual, result.residual), max(peak, peak_of(result.frames))
+                first = first or result
+                residual, peak = max(residual, result.residual), max(peak, peak_of(result.frames))
                 if arguments.uncertainty and result.uncertainty is None:
                     raise InputError("this method predicts no uncertainty; leave out --uncertainty")
                 frames.extend(result.frames)
