@@ -124,7 +124,9 @@ class Camera:
             raise InputError("the measurement is mostly negative; check the dark level that was taken from it")
         is_guess = options.gain == "auto"
         scale = estimates.estimate_scale(white, mask_peak) if is_guess else float(options.gain) * mask_peak
-        self.unit = scale if white <= 0 or TRAINED_WHITE[0] <= white / scale <= TRAINED_WHITE[1] else white / 0.9
+        # A usual scale says how bright a simulated scene is, and nothing of a sensor that has a dark level.
+        suits_model = TRAINED_WHITE[0] <= white / scale <= TRAINED_WHITE[1] and not (is_guess and np.any(self.dark))
+        self.unit = scale if white <= 0 or suits_model else white / 0.9
         self.output_scale, self._most_noise = self.unit / scale, TRAINED_NOISE * len(mask) ** 0.5
         self.model_noise = min(noise / self.unit, self._most_noise)
         self.calibration = Calibration(
