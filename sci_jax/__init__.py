@@ -10,7 +10,9 @@ from sci_jax.moved import MovedModules
 if TYPE_CHECKING:
     from sci_jax.inference import Reconstruction, Reconstructor, reconstruct
     from sci_jax.io.capture import Capture, read_capture
+    from sci_jax.mask_making import RecordedMask, make_mask, save_mask
     from sci_jax.physics import random_mask, shifting_mask, simulate
+    from sci_jax.results import reconstruct_to_file, save_figure, save_video
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,9 +21,15 @@ __all__ = [
     "InputError",
     "Reconstruction",
     "Reconstructor",
+    "RecordedMask",
+    "make_mask",
     "random_mask",
     "read_capture",
     "reconstruct",
+    "reconstruct_to_file",
+    "save_figure",
+    "save_mask",
+    "save_video",
     "shifting_mask",
     "simulate",
 ]
@@ -32,6 +40,8 @@ sys.meta_path.append(MovedModules())
 _HOMES = {
     "inference": ("Reconstruction", "Reconstructor", "reconstruct"),
     "io.capture": ("Capture", "read_capture"),
+    "mask_making": ("RecordedMask", "make_mask", "save_mask"),
+    "results": ("reconstruct_to_file", "save_figure", "save_video"),
     "physics": ("random_mask", "shifting_mask", "simulate"),
 }
 

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,14 @@ PathLike = str | os.PathLike[str]
 FULL_DISK_BYTES = 2**20
 
 
-def _nearest_folder(path: Path) -> Path:
+def nearest_folder(path: Path) -> Path:
     return next(parent for parent in path.absolute().parents if os.path.exists(parent))
+
+
+def with_contents(paths: Sequence[PathLike]) -> list[Path]:
+    """The paths, and the files in those that are folders."""
+    inside = (file for path in paths if os.path.isdir(path) for file in sorted(Path(path).iterdir()))
+    return [*map(Path, paths), *inside]
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), folder: bool = False) -> None:
@@ -34,7 +40,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = (), folder: bool =
             raise InputError(f"{path}: is the current folder, which the output would replace; name a new folder")
         if not folder and path.exists() and not path.is_file():
             raise InputError(f"{path}: is a folder or a device, not a file")
-        tempfile.TemporaryFile(dir=_nearest_folder(path)).close()
+        tempfile.TemporaryFile(dir=nearest_folder(path)).close()
 
 
 @contextlib.contextmanager
@@ -43,7 +49,7 @@ def write_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         # NumPy reports a short write without its cause.
-        is_full = error.errno == errno.ENOSPC or shutil.disk_usage(_nearest_folder(path)).free < FULL_DISK_BYTES
+        is_full = error.errno == errno.ENOSPC or shutil.disk_usage(nearest_folder(path)).free < FULL_DISK_BYTES
         cause = "the disk is full" if is_full else error.strerror or error
         raise InputError(f"{path}: cannot be written: {cause}") from error
 

@@ -1,21 +1,26 @@
 """From a camera's own units and faults to what a model expects: a mask and a scene in [0, 1], and a noise level."""
 
+import copy
 import dataclasses
 import functools
 import os
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from sci_jax.calibration import defects, estimates
+from sci_jax.calibration.findings import Calibration
+from sci_jax.calibration.frame_gains import estimate_frame_gains
 from sci_jax.calibration.local_fit import LocalModel, Planes, box_mean
-from sci_jax.calibration.mask_check import Verdict, check_mask
+from sci_jax.calibration.mask_check import Alignment, Verdict, check_mask
 from sci_jax.calibration.options import CameraOptions
 from sci_jax.calibration.sensor import Sensor
 from sci_jax.errors import InputError, warn
 from sci_jax.io.capture import read_picture
 from sci_jax.io.contents import Contents
+from sci_jax.io.layout import Stack
 from sci_jax.jobs import Job
+from sci_jax.parts import Window
 from sci_jax.physics.masks import checked_values
 
 SAMPLE_SNAPSHOTS, SAMPLE_PIXELS = 8, 2**23
@@ -32,36 +37,6 @@ class Snapshots(Protocol):
     def shape(self) -> tuple[int, ...]: ...
     def __len__(self) -> int: ...
     def __getitem__(self, number: int, /) -> np.ndarray: ...
-
-
-@dataclasses.dataclass(frozen=True)
-class Calibration:
-    """What was used, given or estimated: y = dark + gain · Σ_t mask_t · x_t + noise, in the files' own units."""
-
-    gain: float
-    noise: float
-    dark: float  # the mean, if it is a frame
-    saturation: float | None
-    bad_pixels: int  # dead or hot, and so taken out of the mask
-    sweep: str
-    bayer: str | None
-    mask_check: str
-    noise_growth: float = 0.0  # the share of the signal that a refiner adds to the noise, in quadrature
-    unknown_pixels: int = 0  # in areas that no frame exposes
-    outliers: int = 0  # pixels that look dead or hot but could be the scene's, and so are kept
-
-    def __str__(self) -> str:
-        found = {
-            f"gain {self.gain:.4g}, noise {self.noise:.3g}": True,
-            f"noise growth {self.noise_growth:.1%}": self.noise_growth,
-            f"dark {self.dark:.4g}": self.dark,
-            f"saturation at {self.saturation}": self.saturation,
-            f"{self.bad_pixels} bad pixel(s)": self.bad_pixels,
-            f"{self.outliers} outlying pixel(s) kept (--bad-pixels outliers drops them)": self.outliers,
-            f"{self.unknown_pixels} unknown pixel(s) outside the mask": self.unknown_pixels,
-            f"sweep {self.sweep}": self.sweep != "forward",
-        }
-        return ", ".join(text for text, present in found.items() if present)
 
 
 def normalized_mask(mask: np.ndarray) -> tuple[np.ndarray, float]:
@@ -84,8 +59,8 @@ def _sensor_map(given: Any, sensor: Sensor, what: str) -> np.ndarray:
     return sensor.planes(values)
 
 
-def _is(option: Any, word: str) -> bool:
-    return isinstance(option, str) and option == word
+def _is(option: Any, *words: str) -> bool:
+    return isinstance(option, str) and option in words
 
 
 class Camera:
@@ -93,31 +68,40 @@ class Camera:
 
     def __init__(self, snapshots: Snapshots, mask: np.ndarray, options: CameraOptions) -> None:
         self.snapshots, self.options = snapshots, options
+        self.window: Window = slice(None), slice(None)
+        self.mask_fix: Alignment | None = None
         self.sensor = Sensor(mask.shape[1:], options.bayer, len(snapshots.shape) == 4)
         if options.bayer and self.sensor.three_channels:
             raise InputError("a Bayer pattern applies to a one-channel mosaic, and this measurement has three channels")
         mask, mask_peak = normalized_mask(mask)
         count = min(len(snapshots), SAMPLE_SNAPSHOTS, max(SAMPLE_PIXELS // mask[0].size, FEWEST_SWEPT))
-        first = [self._read(number) for number in range(count)]
+        first = [self.read(number) for number in range(count)]
         mask, verdict = self._checked_mask(first, mask)
-        self.mask = self.sensor.mask_planes(mask)
-        self.exposure = self.sensor.planes(mask.sum(0))
+        self._use_mask(mask)
         self.unknown = defects.find_unknown(self.exposure)
+        self._mask_is_grey = bool(((mask > 0) & (mask < 1)).any())
+        self.known_bad = self._given_bad_pixels()
 
         # Levels come from all over the recording; the sweep needs snapshots that follow each other.
         spread = np.linspace(0, len(snapshots) - 1, count).round().astype(int).tolist()
-        sample = [self.sensor.planes(first[n] if n < count else self._read(n)) for n in spread]
-        self.dark = 0.0 if verdict.is_fault and _is(options.dark, "auto") else self._dark(sample)
+        sample = [self.sensor.planes(first[n] if n < count else self.read(n)) for n in spread]
+        self.dark = self._dark(sample, verdict)
         self.saturation = None if isinstance(options.saturation, str) else float(options.saturation)
         if options.saturation == "auto":
             self.saturation = defects.find_saturation(sample, self.exposure)
         self._top = np.inf if self.saturation is None else self.saturation
-        outliers, self.known_bad = self._outliers_and_bad(sample)
+        gains, uneven = self._frame_gains(sample, verdict)
+        if gains:
+            self._use_mask(mask * (np.array(gains, np.float32) / max(gains))[:, None, None])
+            self.dark, mask_peak = self._dark(sample, verdict), mask_peak * max(gains)
+        outliers = self._outliers(sample)
+        if _is(options.bad_pixels, "outliers"):
+            self.known_bad = outliers
         noise, growth = self._noise(sample, outliers | self.known_bad)
         if _is(options.bad_pixels, "auto"):
             self.known_bad = defects.find_impossible(sample, outliers, self.dark, noise, self._top)
 
-        every = (self.sensor.planes(self._read(number)) for number in range(len(snapshots)))
+        every = (self.sensor.planes(self.read(number)) for number in range(len(snapshots)))
         is_short = len(snapshots) <= min(SCANNED_SNAPSHOTS, SCANNED_PIXELS // mask[0].size)
         white = self._brightest = max(self._white(y, self.known_bad, noise) for y in (every if is_short else sample))
         if -min((y - self.dark).mean() for y in sample) > max(0.25 * white * self.exposure.mean(), 0):
@@ -128,6 +112,7 @@ class Camera:
         suits_model = TRAINED_WHITE[0] <= white / scale <= TRAINED_WHITE[1] and not (is_guess and np.any(self.dark))
         self.unit = scale if white <= 0 or suits_model else white / 0.9
         self.output_scale, self._most_noise = self.unit / scale, TRAINED_NOISE * len(mask) ** 0.5
+        self.peak = white / scale if is_guess else None  # the least that a picture must show as white
         self.model_noise = min(noise / self.unit, self._most_noise)
         self.calibration = Calibration(
             gain=scale / mask_peak,
@@ -141,17 +126,24 @@ class Camera:
             noise_growth=growth,
             unknown_pixels=int(self.unknown.sum()),
             outliers=int((outliers & ~self.known_bad).sum()),
+            frame_gains=gains,
+            uneven_frames=uneven,
         )
         if (share := np.mean([((y >= self._top) & ~self.known_bad).mean() for y in sample])) > 0.01:
             warn(f"{share:.0%} of the pixels are saturated at {self.saturation:g}; motion there is guessed")
+
+    def _use_mask(self, mask: np.ndarray) -> None:
+        self.mask, self.exposure = self.sensor.mask_planes(mask), self.sensor.planes(mask.sum(0))
 
     @functools.cached_property
     def _local_model(self) -> LocalModel:
         return LocalModel(self.mask)
 
-    def _read(self, number: int) -> np.ndarray:
+    def read(self, number: int) -> np.ndarray:
         which = "the measurement" if len(self.snapshots) == 1 else f"snapshot {number + 1} of the measurement"
-        return checked_values(self.snapshots[number], which)
+        if isinstance(self.snapshots, Stack):
+            return checked_values(self.snapshots.part(number, self.window), which)
+        return checked_values(np.asarray(self.snapshots[number])[self.window], which)
 
     def _checked_mask(self, first: list[np.ndarray], mask: np.ndarray) -> tuple[np.ndarray, Verdict]:
         if self.options.mask_check == "off":
@@ -159,25 +151,48 @@ class Camera:
         grey = [y.mean(-1) if y.ndim == 3 else y for y in first]
         verdict = check_mask(grey, mask, len(self.snapshots), bool(self.options.bayer))
         if verdict.fix and self.options.mask_check == "fix":
+            self.mask_fix = verdict.fix
             return verdict.fix.apply(mask), Verdict(f"the mask was {verdict.fix} to fit")
         if verdict.is_fault:
             warn(verdict.message)
         return mask, verdict
 
-    def _dark(self, sample: list[Planes]) -> Any:
-        if self.options.dark is None:
+    def _dark(self, sample: list[Planes], verdict: Verdict) -> Any:
+        if self.options.dark is None or (verdict.is_fault and _is(self.options.dark, "auto")):
             return 0.0
         if _is(self.options.dark, "auto"):
-            return estimates.estimate_dark(sample, self.exposure, self.mask)
+            return estimates.estimate_dark(sample, self.exposure, self.mask, self.known_bad)
         return _sensor_map(self.options.dark, self.sensor, "dark frame")
 
-    def _outliers_and_bad(self, sample: list[Planes]) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels that stand out in every snapshot, and those that the option calls bad."""
-        option, none = self.options.bad_pixels, np.zeros(self.exposure.shape, bool)
-        if _is(option, "auto") or _is(option, "outliers"):
-            outliers = np.all([defects.find_stuck(y - self.dark, self.exposure) for y in sample], axis=0)
-            return outliers, outliers if option == "outliers" else none
-        return none, none if _is(option, "none") else _sensor_map(option, self.sensor, "map of bad pixels") != 0
+    def _given_bad_pixels(self) -> np.ndarray:
+        if _is(self.options.bad_pixels, "auto", "outliers", "none"):
+            return np.zeros(self.exposure.shape, bool)
+        return _sensor_map(self.options.bad_pixels, self.sensor, "map of bad pixels") != 0
+
+    def _outliers(self, sample: list[Planes]) -> np.ndarray:
+        """The pixels that stand out in every snapshot."""
+        if not _is(self.options.bad_pixels, "auto", "outliers"):
+            return np.zeros(self.exposure.shape, bool)
+        return np.all([defects.find_stuck(y - self.dark, self.exposure) for y in sample], axis=0)
+
+    def _lit_and_valid(self, sample: list[Planes]) -> tuple[list[Planes], list[np.ndarray]]:
+        return [y - self.dark for y in sample], [(y < self._top) & ~self.known_bad for y in sample]
+
+    def _frame_gains(self, sample: list[Planes], verdict: Verdict) -> tuple[tuple[float, ...] | None, bool]:
+        """The gains to apply, and whether uneven frames were seen and left alone."""
+        option, frames = self.options.frame_gains, self.mask.shape[1]
+        if isinstance(option, tuple):
+            if len(option) != frames:
+                raise InputError(f"frame_gains has {len(option)} values, and the mask has {frames} frames")
+            return option, False
+        if option == "none" or (option is None and verdict.is_fault):
+            return None, False
+        found = estimate_frame_gains(*self._lit_and_valid(sample), self.mask)
+        if option is None:
+            return None, bool(found and found.are_uneven)
+        if found is None:
+            warn("too little of the picture is lit to estimate the frame gains, so the frames are left as they are")
+        return None if found is None else tuple(found.gains.round(4).tolist()), False
 
     def _white(self, raw: Planes, left_out: np.ndarray, noise: float = 0.0) -> float:
         return estimates.estimate_white([(raw - self.dark) * (~left_out & (self.exposure > 0))], self.exposure, noise)
@@ -185,12 +200,12 @@ class Camera:
     def _noise(self, sample: list[Planes], doubtful: np.ndarray) -> tuple[float, float]:
         """The noise and its growth."""
         noise, growth = self.options.noise, self.options.noise_growth
-        lit, valid = [y - self.dark for y in sample], [(y < self._top) & ~self.known_bad for y in sample]
+        lit, valid = self._lit_and_valid(sample)
         white = max(self._white(y, doubtful) for y in sample)
         if noise == "auto":
             noise = estimates.estimate_noise(lit, valid, self.exposure, self._local_model, white)
         # Only a recorded mask has the errors that make noise grow, and texture would pass for them.
-        if growth == "auto" and noise and ((self.mask > 0) & (self.mask < 1)).any():
+        if growth == "auto" and noise and self._mask_is_grey:
             bands = estimates.quiet_bands(lit, valid, self._local_model, white)
             growth = estimates.estimate_noise_growth(bands, self._local_model, float(noise)) if bands else 0.0
         return float(noise), 0.0 if growth == "auto" else float(growth)
@@ -215,12 +230,26 @@ class Camera:
         dimmest = max(white, self.calibration.noise / self._most_noise, 1e-3 * self.unit)
         return 2.0 ** int(np.log2(max(self._brightest / dimmest, 1)))
 
+    def cropped(self, window: Window) -> Self:
+        """This camera, reading only a window of its sensor. In a mosaic, the window starts on even pixels."""
+        part, step = copy.copy(self), 2 if self.sensor.bayer else 1
+        rows, columns = (slice(side.start // step, -(-side.stop // step)) for side in window)
+        height, width = (side.stop - side.start for side in window)
+        part.window, part.sensor = window, dataclasses.replace(self.sensor, size=(height, width))
+        for name in ("mask", "exposure", "unknown", "known_bad", "dark"):
+            if np.ndim(whole := getattr(self, name)):
+                setattr(part, name, whole[..., rows, columns])
+        return part
+
+    def runs_backwards(self, number: int) -> bool:
+        return self.calibration.sweep == ("reverse-even", "reverse-odd")[number % 2]
+
     def job(self, number: int) -> Job:
         """Snapshot `number`, with a first axis of planes."""
-        raw = self.sensor.planes(self._read(number))
+        raw = self.sensor.planes(self.read(number))
         unit = self.unit / (boost := self._boost(raw))
         y, mask = defects.repair(raw - self.dark, self.mask, self.exposure, self.known_bad, raw >= self._top)
-        if self.calibration.sweep == ("reverse-even", "reverse-odd")[number % 2]:
+        if self.runs_backwards(number):
             mask = mask[:, ::-1]
         noise = self.calibration.noise
         pixel_noise = np.hypot(noise, self.calibration.noise_growth * box_mean(y))

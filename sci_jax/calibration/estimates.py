@@ -1,7 +1,7 @@
 """A camera's settings, estimated from a few snapshots. Masks here have a peak of 1, and y is in the file's units."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,9 @@ def estimate_scale(white: float, mask_peak: float) -> float:
     return float(next((scale for scale in usual if 0.4 < white / scale <= 1.1), white))
 
 
-def estimate_dark(snapshots: list[Planes], exposure: Planes, mask: MaskPlanes) -> float:
+def estimate_dark(snapshots: list[Planes], exposure: Planes, mask: MaskPlanes, bad: Any = np.False_) -> float:
     """The level of pixels that no frame exposes or, without such pixels, y's intercept against exposure."""
-    y, unexposed = np.stack(snapshots), exposure == 0
+    y, unexposed = np.stack(snapshots), (exposure == 0) & ~bad
     if np.count_nonzero(unexposed) >= FEWEST_UNEXPOSED:
         levels = y[:, unexposed].ravel()
     else:

@@ -70,7 +70,7 @@ def check_mask(snapshots: list[np.ndarray], mask: np.ndarray, count: int, bayer:
     seen, exposure = _pattern(sum(lit[1:], lit[0]), bayer), mask.sum(0)
     if used := _frames_used(seen, mask, bayer):
         longer = f"only the first {used} of the mask's {len(mask)} frames show in the measurement"
-        return Verdict(f"{longer}; unless the scene then went dark, cut the mask to them", True)
+        return Verdict(f"{longer}; unless the scene then went dark, give --mask-frames 0:{used}", True)
     if exposure.std() > 0.02 * exposure.mean():
         return _judge_by_exposure(seen, mask, bayer)
     return _judge_by_motion(_fine_pattern(max(snapshots, key=np.mean), bayer), mask)

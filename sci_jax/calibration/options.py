@@ -9,6 +9,18 @@ from sci_jax.errors import InputError
 from sci_jax.physics.bayer import checked_pattern
 
 
+def _checked_gains(given: Any) -> str | tuple[float, ...] | None:
+    if given is None or (isinstance(given, str) and given in ("auto", "none")):
+        return given
+    try:
+        gains = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+    except (TypeError, ValueError):
+        gains = ()
+    if not gains or not all(1e-6 < gain < 1e6 for gain in gains):
+        raise InputError(f"frame_gains must be auto, none, or a positive number for each frame, not {given!r}")
+    return gains
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CameraOptions:
     """docs/commands.md explains each. Gain, noise, dark and saturation are in the measurement's own units."""
@@ -22,6 +34,7 @@ class CameraOptions:
     bad_pixels: Any = "auto"  # or "outliers", "none", an array or a file
     sweep: str = "auto"
     mask_check: str = "warn"
+    frame_gains: Any = None  # "auto", "none" or one for each frame; None only suggests "auto" where it would help
 
     def __post_init__(self) -> None:
         self._one_of("sweep", "auto", "forward", "reverse-odd", "reverse-even")
@@ -32,6 +45,7 @@ class CameraOptions:
         self._level("saturation", "auto", "none")
         if self.bayer is not None:
             object.__setattr__(self, "bayer", checked_pattern(self.bayer))
+        object.__setattr__(self, "frame_gains", _checked_gains(self.frame_gains))
 
     def with_defaults(self, settled: dict[str, Any]) -> Self:
         """These options, with what a file has `settled` in each field that is still at its default."""

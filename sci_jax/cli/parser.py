@@ -43,6 +43,34 @@ def _add_layout(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_mask_use(command: argparse.ArgumentParser, simulates: bool = False) -> None:
+    command.add_argument("--mask-frames", metavar="A:B", help="use frames A to B - 1 of the mask, counted from 0")
+    command.add_argument(
+        "--shear", type=int, metavar="PIXELS", help="how far each frame lands from the last; negative is left or up"
+    )
+    if simulates:
+        command.add_argument("--shear-axis", choices=("x", "y"), help="default: x")
+
+
+def _add_part_and_units(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("part of the recording", "It comes out as it would in a whole run.")
+    group.add_argument("--roi", metavar="X,Y,W,H", help="a region, in pixels from the top left corner")
+    group.add_argument("--snapshots", metavar="A:B[:STEP]", help="snapshots A to B - 1, counted from 0")
+    group = command.add_argument_group("units", "Taken from a TIFF's OME or ImageJ metadata unless given.")
+    group.add_argument("--frame-interval", metavar="TIME", help="between frames: seconds, or such as 50us")
+    group.add_argument("--snapshot-interval", metavar="TIME", help="between snapshots; default: no gap")
+    group.add_argument("--pixel-size", metavar="LENGTH", help="in the scene: micrometres, or such as 0.1mm")
+
+
+def _add_figure(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("figure")
+    group.add_argument("--figure", metavar="FILE", help="one page on one snapshot: png, pdf, svg or jpg")
+    group.add_argument("--figure-snapshot", type=natural, metavar="N", help="counted from 0; default: the first")
+    group.add_argument("--figure-frames", metavar="T,T,...", help="counted from 0; default: four")
+    group.add_argument("--figure-range", metavar="LOW,HIGH", help="the values shown as black and white")
+    group.add_argument("--figure-plain", action="store_true", help="the frames alone")
+
+
 def _add_capture(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "input", metavar="INPUT", help="mat, h5, npy, npz, tif, png or a folder; FILE:NAME picks a variable"
@@ -50,6 +78,8 @@ def _add_capture(command: argparse.ArgumentParser) -> None:
     command.add_argument("--mask", metavar="FILE", help="if INPUT does not hold it")
     command.add_argument("--channels", type=int, choices=(1, 3), help="whether a last axis of 3 is snapshots or colour")
     _add_layout(command)
+    _add_mask_use(command)
+    _add_part_and_units(command)
 
 
 def _add_weights(command: Any) -> None:
@@ -88,6 +118,9 @@ def _add_calibration(command: argparse.ArgumentParser) -> None:
     group.add_argument("--saturation", type=number_or_word, metavar="auto|none|LEVEL")
     group.add_argument("--bad-pixels", metavar="auto|outliers|none|FILE", help="a file is non-zero at bad pixels")
     group.add_argument(
+        "--frame-gains", metavar="auto|none|G,G,...", help="for frames of unequal exposure; default: off"
+    )
+    group.add_argument(
         "--sweep", choices=("auto", "forward", "reverse-odd", "reverse-even"), help="snapshots count from 0"
     )
     group.add_argument(
@@ -110,20 +143,29 @@ def build_parser() -> argparse.ArgumentParser:
     command = add("demo", "expose and reconstruct a built-in scene")
     command.add_argument("-o", "--output", default="demo", metavar="DIR", help="default: demo")
 
+    command = add("mask", "build a mask from raw pictures of its patterns")
+    command.add_argument("input", metavar="PICTURES", help="a stack or folder; repeats may run as AABB or ABAB")
+    _add_output(command, "MASK", "npz, mat or h5, which also hold the bad pixels; or tif or npy")
+    command.add_argument("--frames", type=positive, metavar="T", help="patterns; default: as the pictures show")
+    command.add_argument("--dark", type=number_or_word, metavar="FILE|LEVEL", help="pictures with no light")
+    command.add_argument("--white", metavar="FILE", help="pictures with the mask fully open")
+    command.add_argument("--figure", metavar="FILE", help="the page; default: MASK_report.png")
+    _add_layout(command)
+
     command = add("reconstruct", "recover the video in snapshots")
     _add_capture(command)
-    _add_output(command, "OUTPUT", "npz, mat, gif, mp4, tif, or no suffix for a folder of PNGs")
+    _add_output(command, "OUTPUT", "npz, mat, h5, tif, ome.tif, gif, mp4, or no suffix for a folder of PNGs")
     command.add_argument(
-        "--uncertainty", action="store_true", help="also write OUTPUT_uncertainty; npz and mat hold it"
+        "--uncertainty", action="store_true", help="also write OUTPUT_uncertainty; npz, mat and h5 hold it"
     )
-    command.add_argument("--figure", metavar="FILE", help="one page on the first snapshot: png, pdf, svg or jpg")
     command.add_argument("--fps", type=frame_rate, default=10, help="of a gif or mp4; default: 10")
+    _add_figure(command)
     _add_model(command)
     _add_calibration(command)
 
     command = add("simulate", "expose a video through a mask")
     command.add_argument("input", metavar="VIDEO", help="a video file, a folder of images or an array file")
-    _add_output(command, "OUTPUT", "npz or mat, holding meas, mask and orig")
+    _add_output(command, "OUTPUT", "npz, mat or h5, holding meas, mask and orig")
     command.add_argument(
         "--frames", type=positive, metavar="T", help="in each snapshot; default: 8, or the mask file's"
     )
@@ -136,13 +178,16 @@ def build_parser() -> argparse.ArgumentParser:
     colour.add_argument("--bayer", **BAYER)  # type: ignore[arg-type]
     colour.add_argument("--channels", type=int, choices=(1, 3), default=1, help="3 keeps colour; default: grey")
     _add_layout(command)
+    _add_mask_use(command, simulates=True)
 
     command = add("evaluate", "score a method on scenes with true frames")
     command.add_argument("paths", nargs="+", metavar="PATH", help="files that hold orig and mask, or folders of them")
     command.add_argument("--mask", metavar="FILE", help="in place of each scene's own")
     command.add_argument("--json", metavar="FILE")
     command.add_argument("--add-noise", type=level, default=0.0, metavar="SIGMA", help="to the simulated snapshots")
+    command.add_argument("--frames", type=positive, metavar="T", help="in each snapshot, under --shear")
     _add_layout(command)
+    _add_mask_use(command, simulates=True)
     _add_model(command)
     _add_calibration(command)
 

@@ -1,18 +1,23 @@
 """Pictures of a reconstruction."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image, ImageDraw, ImageFont
 
 from sci_jax.atomic import PathLike, atomic_path
 from sci_jax.errors import InputError
+from sci_jax.units import MICROMETRES, SECONDS, fitting_unit
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
-COLUMNS, CAPTION_HEIGHT, GAP = 4, 24, 4
+COLUMNS, MOST_COLUMNS = 4, 6
+CAPTION_HEIGHT, GAP = 24, 4
 
 
 def check_figure_output(path: PathLike) -> None:
@@ -24,31 +29,76 @@ def _brightened(snapshot: np.ndarray) -> np.ndarray:
     return (snapshot / max(np.percentile(snapshot, 99.9), 1e-12)).clip(0, 1)
 
 
-def save_page(path: PathLike, snapshot: np.ndarray, frames: np.ndarray, deviation: np.ndarray | None) -> None:
+def write_figure(path: PathLike, figure: Figure) -> None:
+    """Text stays text in a PDF or SVG, so that it can be edited."""
+    with atomic_path(path) as draft, rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):
+        figure.savefig(draft, dpi=200)
+
+
+def _add_scale_bar(panel: Any, width: int, pixel_size: float) -> None:
+    most = 0.3 * width * pixel_size
+    decade = 10 ** math.floor(math.log10(most))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= most * 1.0001)
+    unit = fitting_unit(length, MICROMETRES)
+    label, thickness = f"{length / MICROMETRES[unit]:g} {unit}", width / 80
+    bar = AnchoredSizeBar(
+        panel.transData, length / pixel_size, label, "lower right", 0.3, color="white", size_vertical=thickness
+    )
+    bar.patch.set(facecolor="black", alpha=0.55, linewidth=0)
+    panel.add_artist(bar)
+
+
+def _frame_titles(count: int, times: Sequence[float] | None) -> list[str]:
+    if not times:
+        return [f"frame {number}" for number in range(count)]
+    unit = fitting_unit(times[-1], SECONDS)
+    step = (times[1] - times[0]) / SECONDS[unit]
+    decimals = next((n for n in range(12) if abs(round(step, n) - step) < 0.01 * step), 12)
+    return [f"{time / SECONDS[unit]:.{decimals}f} {unit}" for time in times]
+
+
+def save_page(
+    path: PathLike,
+    snapshot: np.ndarray | None,
+    frames: np.ndarray,
+    deviation: np.ndarray | None,
+    *,
+    shown: Sequence[int] | None = None,
+    display_range: tuple[float, float] = (0, 1),
+    times: Sequence[float] | None = None,
+    pixel_size: float | None = None,
+) -> None:
     """One snapshot, some of its frames, their uncertainty, and the uncertainty binarised at its mean."""
-    shown = np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int))
-    rows, aspect = 1 if deviation is None else 3, min(frames.shape[1] / frames.shape[2], 2)
-    figure = Figure(figsize=(2.3 * (len(shown) + 1), (2.2 * aspect + 0.3) * rows), layout="constrained")
-    axes = figure.subplots(rows, len(shown) + 1, squeeze=False)
+    shown = shown or np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int)).tolist()
+    layers, side = 1 if deviation is None else 3, int(snapshot is not None or deviation is not None)
+    bands = -(-len(shown) // MOST_COLUMNS)
+    columns, aspect = -(-len(shown) // bands), min(frames.shape[1] / frames.shape[2], 2)
+    figure = Figure(figsize=(2.3 * (columns + side), (2.2 * aspect + 0.3) * layers * bands), layout="constrained")
+    axes = figure.subplots(layers * bands, columns + side, squeeze=False)
 
     def show(row: int, column: int, picture: np.ndarray, title: str, top: float = 1, colours: str = "gray") -> None:
-        axes[row, column].imshow(picture, cmap=colours, vmin=0, vmax=top)
+        crisp = "nearest" if max(picture.shape) <= 400 else "auto"
+        axes[row, column].imshow(picture, cmap=colours, vmin=0, vmax=top, interpolation=crisp)
         axes[row, column].set_title(title, fontsize=10)
 
-    show(0, 0, _brightened(snapshot), "snapshot")
-    for column, number in enumerate(shown, 1):
-        show(0, column, frames[number].clip(0, 1), f"frame {number + 1} of {len(frames)}")
+    if snapshot is not None:
+        show(0, 0, _brightened(snapshot), "snapshot")
+    titles, (low, high) = _frame_titles(len(frames), times), display_range
+    places = [(layers * (n // columns), side + n % columns) for n in range(len(shown))]
+    for (row, column), number in zip(places, shown, strict=True):
+        show(row, column, ((frames[number] - low) / (high - low)).clip(0, 1), titles[number])
+    if pixel_size:
+        _add_scale_bar(axes[0, side], frames.shape[2], pixel_size)
     if deviation is not None:
         deviation = deviation.mean(-1) if deviation.ndim == 4 else deviation
         top, mean = float(np.percentile(deviation, 99.5)), deviation.mean()
-        for column, number in enumerate(shown, 1):
-            show(1, column, deviation[number], "predicted deviation", top, "magma")
-            show(2, column, deviation[number] > mean, "above its mean")
+        for (row, column), number in zip(places, shown, strict=True):
+            show(row + 1, column, deviation[number], "predicted deviation", top, "magma")
+            show(row + 2, column, deviation[number] > mean, "above its mean")
         figure.colorbar(axes[1, 1].images[0], axes[1, 0].inset_axes((0.85, 0, 0.07, 1)), location="left")
     for panel in axes.flat:
         panel.set_axis_off()
-    with atomic_path(path) as draft:
-        figure.savefig(draft, dpi=130)
+    write_figure(path, figure)
 
 
 def side_by_side(snapshots: np.ndarray, truth: np.ndarray, frames: np.ndarray, deviation: np.ndarray) -> np.ndarray:

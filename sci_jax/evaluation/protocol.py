@@ -13,6 +13,7 @@ from sci_jax.errors import InputError, about
 from sci_jax.evaluation import metrics
 from sci_jax.inference import Reconstructor
 from sci_jax.io.scenes import Scene, read_scene
+from sci_jax.physics.shear import AXES
 
 SCENE_SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")
 Scores = dict[str, float]
@@ -39,10 +40,11 @@ def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **option
     """
     if min(scene.mask.shape[1:]) < metrics.SSIM_WINDOW:
         raise InputError(f"frames under {metrics.SSIM_WINDOW} pixels a side cannot be scored")
-    options["bayer"] = scene.bayer
+    shear: dict[str, Any] = {"shear": scene.shear.step, "shear_axis": AXES[scene.shear.axis]} if scene.shear else {}
+    options |= {"bayer": scene.bayer, "shear": shear.get("shear")}
     alone: dict[str, Any] = options | {"context": 0}
     run, mask = Reconstructor(**alone), scene.mask / max(scene.mask.max(), 1)
-    y = physics.simulate(scene.frames, mask, noise=add_noise, seed=seed)
+    y = physics.simulate(scene.frames, mask, noise=add_noise, seed=seed, **shear)
     began = time.perf_counter() - run.compile_seconds
     result = run(y, mask)
     seconds = time.perf_counter() - run.compile_seconds - began
@@ -67,8 +69,9 @@ def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **option
 def score_files(
     files: Mapping[str, Path], mask: PathLike | None = None, time_axis: str = "auto", **options: Any
 ) -> Iterator[tuple[str, Scores]]:
+    reading = {name: options.pop(name, None) for name in ("bayer", "mask_frames", "shear", "shear_axis", "frames")}
     for name, path in files.items():
-        scene = read_scene(path, mask, time_axis=time_axis, bayer=options.get("bayer"))
+        scene = read_scene(path, mask, time_axis=time_axis, **reading)
         with about(path):
             yield name, score_scene(scene, **options)
 

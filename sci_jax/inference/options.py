@@ -3,9 +3,14 @@
 import dataclasses
 import numbers
 import os
+from collections.abc import Sequence
+from typing import Any
 
 from sci_jax.calibration import CameraOptions
 from sci_jax.errors import InputError
+from sci_jax.parts import Span, as_region, as_slice
+from sci_jax.physics.shear import checked_step
+from sci_jax.units import MICROMETRES, SECONDS, quantity
 
 MAX_ENSEMBLE, MIN_TILE = 16, 64
 MAX_ROUNDS, MAX_CONTEXT = 1000, 63
@@ -23,6 +28,13 @@ class Options(CameraOptions):
     ensemble: int = 1
     tile: int | None = None
     dtype: str = "auto"
+    roi: str | Sequence[int] | None = None
+    snapshots: Span | None = None
+    mask_frames: Span | None = None
+    shear: int | None = None
+    frame_interval: Any = None  # seconds, or text with a unit
+    snapshot_interval: Any = None
+    pixel_size: Any = None  # micrometres, or text with a unit
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,6 +54,19 @@ class Options(CameraOptions):
             self._count("tile", MIN_TILE, 2**16)
         if self.method == "gap-tv" and self.weights is not None:
             raise InputError(f"{self.weights}: the method gap-tv takes no weights")
+        self._check_recording()
+
+    def _check_recording(self) -> None:
+        for name, scales in (("frame_interval", SECONDS), ("snapshot_interval", SECONDS), ("pixel_size", MICROMETRES)):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, quantity(given, scales, name))
+        for name in ("snapshots", "mask_frames"):
+            if (given := getattr(self, name)) is not None:
+                as_slice(given, name)
+        if self.roi is not None:
+            as_region(self.roi)
+        if self.shear is not None:
+            checked_step(self.shear)
 
     def _count(self, name: str, low: int, high: int) -> None:
         if not isinstance(value := getattr(self, name), numbers.Integral) or not low <= int(value) <= high:

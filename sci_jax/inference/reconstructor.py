@@ -3,39 +3,33 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Generator
+import os
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
-from sci_jax.calibration import Calibration, Camera, Snapshots
+from sci_jax import __version__
+from sci_jax.calibration import Snapshots
 from sci_jax.errors import InputError, warn
 from sci_jax.inference.colour import Colour
 from sci_jax.inference.compiled import compiled_model, compiled_refiner
 from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.options import Options
-from sci_jax.inference.refinement import Refined
+from sci_jax.inference.progress import Progress, progress
+from sci_jax.inference.refinement import DEFAULT_CONTEXT, Refined
+from sci_jax.inference.result import Reconstruction
 from sci_jax.inference.stage import Counted, Stage, with_answers
 from sci_jax.inference.tiling import Tiled, Tiling, refiner_tiling
+from sci_jax.inference.view import View, open_view
 from sci_jax.io.capture import Capture
 from sci_jax.jobs import Answer, Job
-from sci_jax.physics.masks import as_array, checked_mask
+from sci_jax.physics.masks import as_array
 
 LARGE_RESIDUAL = 0.15
 UNKNOWN_DEVIATION = 1.0  # where no frame exposes the sensor, the scene may be anything from black to white
 ROUND_COST = 0.3  # in runs of the shipped network; it only paces the progress bar
-
-Progress = Callable[[float], object]  # takes a share of one snapshot
-
-
-@dataclasses.dataclass(frozen=True)
-class Reconstruction:
-    frames: np.ndarray  # (t, h, w) or (n, t, h, w), with a last axis of 3 in colour; about 0 to 1, not clipped
-    uncertainty: np.ndarray | None  # the predicted standard deviation of each value
-    residual: float  # ‖y − Φx‖ / ‖y‖; of several snapshots, the largest
-    calibration: Calibration
 
 
 class Reconstructor:
@@ -54,60 +48,65 @@ class Reconstructor:
 
     def __call__(self, y: ArrayLike | Capture, mask: ArrayLike | None = None) -> Reconstruction:
         """Reconstruct a `Capture`, or y (h, w) or (n, h, w), with a last axis of 3 in colour, under mask (t, h, w)."""
-        if isinstance(y, Capture):
-            count, single, results = len(y.snapshots), False, self.stream(y, mask)
-        else:
-            y, size = as_array(y, "the measurement"), () if mask is None else as_array(mask, "the mask").shape[1:]
-            single = y.shape in (size, (*size, 3))
-            count, results = len(np.atleast_1d(y)), self.stream(y[None] if single else y, mask)
+        snapshots, single = y, False
+        if not isinstance(y, Capture):
+            y = as_array(y, "the measurement")
+            single = y.ndim >= 2 and y.shape[2:] in ((), (3,))
+            snapshots = y[None] if single else y
+        view = self.view(snapshots, mask)  # type: ignore[arg-type]
+        results = self.solve(view)
         first = next(results)
         if single:
             results.close()
             return first
-        frames = np.empty((count, *first.frames.shape), np.float32)
+        frames = np.empty((len(view.numbers), *first.frames.shape), np.float32)
         uncertainty, residual = None if first.uncertainty is None else np.empty_like(frames), 0.0
         for number, result in enumerate(itertools.chain([first], results)):
             frames[number], residual = result.frames, max(residual, result.residual)
             if uncertainty is not None:
                 uncertainty[number] = result.uncertainty
-        return Reconstruction(frames, uncertainty, residual, first.calibration)
+        whole: dict[str, Any] = {"residual": residual, "settings": self.settings(view)}
+        return dataclasses.replace(first, frames=frames, uncertainty=uncertainty, **whole)
 
     def stream(
         self, snapshots: Snapshots | Capture | list[np.ndarray], mask: ArrayLike | None = None
     ) -> Generator[Reconstruction, None, None]:
         """One result for each snapshot of a `Capture`, or of (n, h, w[, 3]), in memory that does not grow with n."""
-        if isinstance(snapshots, Capture):
-            if mask is not None:
-                raise InputError("a Capture holds its mask; to use another, give it to read_capture")
-            return self._stream(snapshots.snapshots, snapshots.mask, self.options.with_defaults(snapshots.options))
-        if mask is None:
-            raise InputError("a measurement needs its mask; give both, or a Capture")
-        if isinstance(snapshots, list | tuple):
-            snapshots = as_array(snapshots, "the measurement")
-        return self._stream(snapshots, mask, self.options)
+        yield from self.solve(self.view(snapshots, mask))
 
-    def _stream(self, snapshots: Snapshots, mask: ArrayLike, options: Options) -> Generator[Reconstruction, None, None]:
-        mask = checked_mask(mask)
-        if snapshots.shape[1:] not in (mask.shape[1:], (*mask.shape[1:], 3)) or not len(snapshots):
-            raise InputError(
-                f"a measurement of shape {snapshots.shape} does not fit a mask of shape {mask.shape}; "
-                "expected y as ([n,] h, w[, 3]) and the mask as (t, h, w)"
-            )
-        camera, warned = Camera(snapshots, mask, options), False
-        jobs = map(camera.job, range(len(snapshots)))
-        layout = "reconstructing {percentage:3.0f}%|{bar}| {remaining} left"
-        hidden = None if self.progress else True  # None shows the bar on a terminal only
+    def view(self, snapshots: Snapshots | Capture | list[np.ndarray], mask: ArrayLike | None = None) -> View:
+        return open_view(snapshots, mask, self.options)
+
+    def settings(self, view: View) -> dict[str, Any]:
+        """The record of a run, without what its frames and its calibration add."""
+        options, second = self.options, self.compiled_refiner
+        return {
+            "version": __version__,
+            "model": self.compiled.model.settings(),
+            "weights": None if options.weights is None else os.fspath(options.weights),
+            "ensemble": int(options.ensemble),
+            "refiner": second.refiner.settings() if second else None,
+            "context": None if options.context is None else int(options.context),
+            **view.record(),
+        }
+
+    def solve(self, view: View, start: int = 0) -> Generator[Reconstruction, None, None]:
+        """The results from place `start` on, each as a run from the beginning gives it."""
+        passes = (2 if view.options.bayer else 1) if self.compiled_refiner else 0
+        neighbours = DEFAULT_CONTEXT if view.options.context is None else view.options.context
+        lead_in = max(start - passes * neighbours, 0)
+        settings, warned = self.settings(view), False
         with (
-            tqdm(total=len(snapshots) + 1e-6, bar_format=layout, leave=False, delay=1, disable=hidden) as bar,
-            contextlib.closing(with_answers(self._chain(options, bar.update), jobs)) as answered,
+            progress(len(view.numbers), lead_in, self.progress) as advance,
+            contextlib.closing(with_answers(self._chain(view.options, advance), view.jobs(lead_in))) as answered,
         ):
-            for number, (job, planes) in enumerate(answered, 1):
-                result = _result(camera, job, planes)
+            for job, planes in itertools.islice(answered, start - lead_in, None):
+                result = _result(view, job, planes, settings)
                 if not warned and result.residual > LARGE_RESIDUAL:
                     warned = True
                     warn(
-                        f"the result leaves {result.residual:.0%} of snapshot {number} unexplained; "
-                        "check the mask, the dark level and the noise"
+                        f"the result leaves {result.residual:.0%} of snapshot {view.numbers[job.number] + 1} "
+                        "unexplained; check the mask, the dark level and the noise"
                     )
                 yield result
 
@@ -126,7 +125,8 @@ class Reconstructor:
         return Colour(grey, options.bayer if model.takes_luma_pass else None)
 
 
-def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
+def _result(view: View, job: Job, planes: Answer, settings: dict[str, Any]) -> Reconstruction:
+    camera, number = view.camera, view.numbers[job.number]
     left = job.y - np.einsum("pthw,pthw->phw", job.mask, planes.frames)
     # The floor keeps a black snapshot from having a large relative residual.
     power = max(float(np.mean(np.square(job.y))), 1e-3 * job.boost**2)
@@ -134,11 +134,12 @@ def _result(camera: Camera, job: Job, planes: Answer) -> Reconstruction:
     if not np.isfinite(residual):
         raise InputError("the result is not finite; the weights do not suit this measurement")
     scale = camera.output_scale / job.boost
-    frames, deviation = scale * camera.sensor.frames(planes.frames), None
+    frames, deviation = scale * view.shown(camera.sensor.frames(planes.frames), job.number), None
     if planes.variance is not None:
         variance = np.where(camera.unknown[:, None], (UNKNOWN_DEVIATION / min(scale, 1)) ** 2, planes.variance)
-        deviation = scale * np.sqrt(camera.sensor.variance(variance))
-    return Reconstruction(frames, deviation, residual, camera.calibration)
+        deviation = scale * np.sqrt(view.shown(camera.sensor.variance(variance), job.number))
+    settings = settings | {"snapshots": 1, "snapshot_range": [number, number + 1, 1]}
+    return Reconstruction(frames, deviation, residual, camera.calibration, settings, camera.peak)
 
 
 def reconstruct(y: ArrayLike | Capture, mask: ArrayLike | None = None, **options: Any) -> Reconstruction:

@@ -30,6 +30,7 @@ class Refined:
 
     Jobs that follow each other with the same number are the planes of one snapshot, and each plane is refined as its
     own video. A window starts on the last snapshot of the one before, which takes the mean of its two answers.
+    Windows meet at fixed numbers, so a run that starts in the middle soon gives what a whole one does.
     """
 
     first: Stage
@@ -64,7 +65,7 @@ class Refined:
             if held and not continues(held[-1], snapshot):
                 yield Window(held, shares_first, False)
                 held, shares_first = [], False
-            elif len(held) == self._length(snapshot):
+            elif len(held) > 1 and held[-1][0].number % (self._length(snapshot) - 1) == 0:
                 yield Window(held, shares_first, True)
                 held, shares_first = held[-1:], True
             held.append(snapshot)

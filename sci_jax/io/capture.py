@@ -1,6 +1,8 @@
 """A camera's files as a capture: snapshots, mask, and what else they hold."""
 
 import dataclasses
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from sci_jax.io.contents import Contents
 from sci_jax.io.layout import Stack
 from sci_jax.io.variable import Variable
 from sci_jax.limits import check_snapshot_size
+from sci_jax.parts import Span, chosen_range
 from sci_jax.physics.bayer import PATTERNS
 from sci_jax.physics.masks import checked_mask, checked_values
+from sci_jax.physics.shear import AXES, Shear
 
 _PATTERN_NAMES = ("bayer", "bayer_mode", "bayer_pattern")
 _NO_PATTERN = ("", "none", "mono", "no", "false", "0", "0.0")
@@ -28,6 +32,10 @@ class Capture:
     bayer: str | None = None
     dark: np.ndarray | None = None
     report: tuple[str, ...] = ()  # what was found, and how it was read
+    bad_pixels: np.ndarray | None = None
+    shear: int | None = None
+    mask_frames: Span | None = None  # the part of the stored mask that `mask` is
+    files: tuple[Path, ...] = ()  # that it is read from
 
     @property
     def y(self) -> np.ndarray:
@@ -37,18 +45,23 @@ class Capture:
     @property
     def options(self) -> dict[str, Any]:
         """The keywords of `reconstruct` that the file settles."""
-        return {name: value for name, value in {"bayer": self.bayer, "dark": self.dark}.items() if value is not None}
+        settled = {"bayer": self.bayer, "dark": self.dark, "bad_pixels": self.bad_pixels, "shear": self.shear}
+        settled |= dataclasses.asdict(self.snapshots.variable.units)
+        return {name: value for name, value in settled.items() if value is not None}
 
 
-def load_mask(stack: Stack) -> np.ndarray:
+def load_mask(stack: Stack, frames: Span | None = None, shear: Shear | None = None) -> np.ndarray:
+    """As (t, h, w). Under a shear, one picture serves all frames."""
     with about(stack.variable):
-        check_snapshot_size(*stack.shape)
-        return checked_mask(stack.read())
+        chosen = chosen_range(frames, len(stack), "mask frames")
+        check_snapshot_size(shear.frames if shear and len(chosen) == 1 else len(chosen), *stack.size)
+        values = stack.read() if frames is None else np.stack([stack[number] for number in chosen])
+        return shear.patterns(values) if shear else checked_mask(values)
 
 
-def read_mask(spec: PathLike, *, time_axis: str = "auto") -> np.ndarray:
+def read_mask(spec: PathLike, *, time_axis: str = "auto", mask_frames: Span | None = None) -> np.ndarray:
     """The mask in `FILE[:NAME]`, as float32 (t, h, w) on its own scale."""
-    return load_mask(layout.stack_alone(Contents.open(spec).require("mask"), time_axis))
+    return load_mask(layout.stack_alone(Contents.open(spec).require("mask"), time_axis), mask_frames)
 
 
 def find_mask(contents: Contents, spec: PathLike | None, taken: Variable) -> tuple[Variable, Contents]:
@@ -93,27 +106,57 @@ def _find_dark(contents: Contents, size: tuple[int, int]) -> Variable | None:
     return dark
 
 
-def _colour_hint(contents: Contents, mask: Stack) -> bool | None:
+def _find_bad_pixels(contents: Contents, size: tuple[int, int]) -> np.ndarray | None:
+    """Only the map that `sci-jax mask` stores beside a mask counts unasked."""
+    variable = contents.named("bad_pixels")
+    if variable is None or contents.named("record") is None or not layout.stack_of_size(variable, size):
+        return None
+    bad = read_picture(variable, size, "map of bad pixels") != 0
+    return bad if bad.any() else None
+
+
+def stored_shear(contents: Contents) -> tuple[int | None, str]:
+    """The step and axis that `sci-jax simulate` stores."""
+    variable = contents.named("simulated_shear")
+    found = re.fullmatch(r"(-?\d+) along ([xy])", variable.text()) if variable else None
+    return (int(found[1]), found[2]) if found else (None, "x")
+
+
+def _colour_hint(contents: Contents, size: tuple[int, int], frames: int) -> bool | None:
     """Whether true frames in the file say that a last axis of three is colour, or three snapshots."""
     for variable in contents.candidates("truth"):
-        for truth in layout.stack_of_size(variable, mask.size):
-            if len(truth) == (1 if truth.colour else 3) * len(mask):
+        for truth in layout.stack_of_size(variable, size):
+            if len(truth) == (1 if truth.colour else 3) * frames:
                 return truth.colour
     return None
 
 
 def read_capture(
-    spec: PathLike, mask: PathLike | None = None, *, time_axis: str = "auto", channels: int | None = None
+    spec: PathLike,
+    mask: PathLike | None = None,
+    *,
+    time_axis: str = "auto",
+    channels: int | None = None,
+    mask_frames: Span | None = None,
+    shear: int | None = None,
 ) -> Capture:
     """The measurement in `FILE[:NAME]`, with the mask beside it or in another file."""
     contents = Contents.open(spec)
     measurement = contents.require("measurement")
     mask_variable, mask_contents = find_mask(contents, mask, measurement)
-    mask_stack = layout.mask_for(mask_variable, measurement, time_axis)
-    mask_values = load_mask(mask_stack)
+    shear, spread = stored_shear(contents)[0] if shear is None else shear, None
+    if shear is None:
+        mask_stack = layout.mask_for(mask_variable, measurement, time_axis)
+    else:
+        mask_stack = layout.sheared_mask(mask_variable, time_axis)
+        spread = layout.shear_between(mask_stack, measurement, shear, time_axis)
+    sensor = spread.sensor_size(mask_stack.size) if spread else mask_stack.size
+    mask_values = load_mask(mask_stack, mask_frames, spread)
     bayer = find_bayer_pattern(contents, mask_contents)
-    colour = channels == 3 if channels else False if bayer else _colour_hint(contents, mask_stack)
-    snapshots = layout.snapshots_for(measurement, mask_stack.size, time_axis, colour)
+    colour = (
+        channels == 3 if channels else False if bayer else _colour_hint(contents, mask_stack.size, len(mask_values))
+    )
+    snapshots = layout.snapshots_for(measurement, sensor, time_axis, colour)
     if channels is not None and snapshots.colour != colour:
         raise InputError(f"{measurement}: {snapshots.describe()} does not have {channels} channel(s)")
     if not len(snapshots):
@@ -121,14 +164,17 @@ def read_capture(
     bayer = None if snapshots.colour else bayer
     if "bayer" in measurement.name.lower() and not bayer:
         warn(f"{measurement}: its name suggests a Bayer mosaic, but the file names no pattern; --bayer gives one")
-    dark, kind = _find_dark(contents, mask_stack.size), "colour" if snapshots.colour else "one-channel"
+    dark, kind = _find_dark(contents, sensor), "colour" if snapshots.colour else "one-channel"
     report = (
         f"{contents.path} holds {contents.listing()}",
         f"measurement: {snapshots.describe()}: {len(snapshots)} {kind} snapshot(s)",
-        f"mask: {mask_stack.describe()} from {mask_variable.path}: {len(mask_stack)} frames, "
+        f"mask: {mask_stack.describe()} from {mask_variable.path}: {len(mask_values)} frames, "
         f"values {mask_values.min():g} to {mask_values.max():g}, mean {mask_values.mean():.3g}",
+        *([f"shear: {spread.step} px a frame along {AXES[spread.axis]}"] if spread else []),
         *([f"Bayer pattern: {bayer}"] if bayer else []),
         *([f"dark frame: {dark.describe()}"] if dark else []),
     )
-    dark_values = read_picture(dark, mask_stack.size, "dark frame") if dark else None
-    return Capture(snapshots, mask_values, bayer, dark_values, report)
+    dark_values = read_picture(dark, sensor, "dark frame") if dark else None
+    bad_pixels = _find_bad_pixels(mask_contents, sensor)
+    files = contents.path, mask_contents.path
+    return Capture(snapshots, mask_values, bayer, dark_values, report, bad_pixels, shear, mask_frames, files)

@@ -20,6 +20,7 @@ USUAL_NAMES = {
     "mask": ("mask", "masks", "phi", "code", "codes", "c", "pattern", "patterns"),
     "truth": ("orig", "original", "truth", "ground_truth", "gt", "frames", "video", "x", "patch_save"),
     "dark frame": ("dark", "dark_frame", "darkframe", "dark_level"),
+    "white picture": ("white", "flat", "flat_field"),
     "map of bad pixels": ("bad_pixels", "bad"),
 }
 _STATISTIC = re.compile(r"_(std|var|variance|err|error|sigma|noise)$")

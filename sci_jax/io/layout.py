@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from sci_jax.errors import InputError
+from sci_jax.errors import InputError, about
 from sci_jax.io.variable import Variable
 from sci_jax.limits import MAX_FRAMES, MIN_SIDE
+from sci_jax.parts import Window
+from sci_jax.physics import shear
 
 TIME_AXES = ("auto", "first", "last")
 
@@ -63,10 +65,14 @@ class Stack:
         return self._sizes.get("n", 1) * self._sizes.get("t", 1)
 
     def __getitem__(self, number: int) -> np.ndarray:
+        return self.part(number, (slice(None), slice(None)))
+
+    def part(self, number: int, window: Window) -> np.ndarray:
         if not 0 <= number < len(self):
             raise IndexError(number)
         outer, inner = divmod(int(number), self._sizes.get("t", 1))
-        at = iter({"n": outer, "t": inner}.get(letter, slice(None)) for letter in self.order)
+        places = {"n": outer, "t": inner, "h": window[0], "w": window[1], "c": slice(None)}
+        at = (places[letter] for letter in self.order)
         picture = self.variable.read(tuple(0 if side == 1 else next(at) for side in self.variable.shape))
         return np.moveaxis(picture, 0, -1) if "chw" in self.order else picture
 
@@ -123,14 +129,33 @@ def mask_for(variable: Variable, other: Variable, time_axis: str = "auto") -> St
     if len(fitting) == 1:
         return fitting[0]
     # Where no reading fits, the mask's axes are not what is wrong.
+    stacks = stacks or [stack for stack in Stack.readings(variable) if stack.order == "hw" and stack.size not in sizes]
     mask = min(stacks, key=len) if stacks and not fitting else stack_alone(variable, time_axis)
     if mask not in fitting:
         hint = "; one is the other's transpose" if mask.size[::-1] in sizes else ""
+        hint = hint or max((shear.suggestion(mask.size, size) for size in sizes), default="")
         raise InputError(
             f"{other}: {other.describe()} does not fit the mask {variable}, "
             f"whose frames are {mask.size[0]}x{mask.size[1]}{hint}"
         )
     return mask
+
+
+def sheared_mask(variable: Variable, time_axis: str = "auto") -> Stack:
+    """One picture, as a streak or spectral camera has, or one for each frame."""
+    flat = [stack for stack in Stack.readings(variable) if stack.order == "hw"]
+    return flat[0] if flat else stack_alone(variable, time_axis)
+
+
+def shear_between(mask: Stack, measurement: Variable, step: int, time_axis: str = "auto") -> shear.Shear:
+    """The shear of `step` pixels a frame that spreads the mask over the measurement's pictures."""
+    readings = Stack.readings(measurement, time_axis) or Stack.readings(measurement)
+    longer = [stack for stack in readings if shear.longer_axis(mask.size, stack.size) is not None]
+    if len({stack.size for stack in longer}) > 1:
+        longer = [_only(longer)]
+    with about(measurement):
+        size = min(longer or readings, key=len).size if readings else measurement.shape
+        return shear.Shear.between(mask.size, size, step)
 
 
 def snapshots_for(variable: Variable, size: tuple[int, int], time_axis: str, colour: bool | None) -> Stack:

@@ -1,5 +1,6 @@
 """TIFF files as variables: one for a stack, or one for each series that is a recording of its own."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from sci_jax.errors import InputError, warn
+from sci_jax.io.tiff_units import read_units
 from sci_jax.io.variable import Variable, picture_stack, read_whole
 from sci_jax.limits import check_loadable
 
@@ -109,10 +111,14 @@ def open_tiff(path: Path) -> list[Variable]:
         kept = {number: series for number, series in every.items() if not series.keyframe.is_reduced} or every
         for page in {series.keyframe.photometric: series.keyframe for series in kept.values()}.values():
             _check_meaning(path, tiff, page)
+
+        def with_units(name: str, number: int) -> Variable:
+            return dataclasses.replace(_open_series(path, tiff, name, number), units=read_units(tiff, number))
+
         if len(kept) == 1:
-            return [_open_series(path, tiff, "", *kept)]
+            return [with_units("", *kept)]
         if not tiff.is_ome and len({series.keyframe.shape for series in kept.values()}) == 1:
             # A program that writes as it records makes a series of each picture.
             pages = [page for series in kept.values() for page in series]
             return [_as_pictures(path, tiff, "", sorted(pages, key=lambda page: page.index))]
-        return [_open_series(path, tiff, f"series{number + 1}", number) for number in kept]
+        return [with_units(f"series{number + 1}", number) for number in kept]

@@ -12,6 +12,7 @@ import numpy as np
 
 from sci_jax.errors import InputError
 from sci_jax.limits import check_loadable
+from sci_jax.units import Units
 
 
 @contextlib.contextmanager
@@ -39,6 +40,7 @@ class Variable:
     fetch: Callable[[tuple], Any]
     axes: str = ""  # a letter for each axis, from "thwc", where the format fixes them
     from_matlab: bool = False
+    units: Units = dataclasses.field(default_factory=Units)  # its pictures count as snapshots
 
     def __str__(self) -> str:
         return f"{self.path}:{self.name}" if self.name else str(self.path)

@@ -3,51 +3,22 @@
 import contextlib
 import json
 import math
-import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from sci_jax.atomic import PathLike, atomic_path, check_output, write_errors
+from sci_jax.atomic import PathLike, atomic_path, check_output
 from sci_jax.errors import InputError, warn
+from sci_jax.io.spool import Frames
+from sci_jax.io.spool import Spool as Spool  # its place in the first release
+from sci_jax.units import recorded_times
 
-ARRAY_SUFFIXES = (".npz", ".mat")  # these hold several arrays; the others hold one video
+ARRAY_SUFFIXES = (".npz", ".mat", ".h5", ".hdf5")  # these hold several arrays; the others hold one video
 MAT_V5_BYTES = 2**28  # SciPy writes version 5 from memory; larger results stream to version 7.3
 BT601_MATRIX, LIMITED_RANGE, SRGB_PRIMARIES, SRGB_TRANSFER = 6, 1, 1, 13  # FFmpeg's numbers
-
-
-class Frames(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    def __iter__(self) -> Iterator[np.ndarray]: ...
-
-
-class Spool:
-    """Frames collected on disk beside the output, so that a long recording needs no more memory than a short one."""
-
-    def __init__(self, output: PathLike) -> None:
-        self.output, self.shape = Path(output), tuple[int, ...]((0,))
-        self.white = 1.0  # frames are read back divided by this
-        with write_errors(self.output):
-            folder = next(parent for parent in self.output.absolute().parents if parent.exists())
-            self.file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-
-    def extend(self, frames: np.ndarray) -> None:
-        with write_errors(self.output):
-            np.ascontiguousarray(frames, np.float32).tofile(self.file)
-        self.shape = (self.shape[0] + len(frames), *frames.shape[1:])
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        size = math.prod(self.shape[1:])
-        for number in range(self.shape[0]):
-            self.file.seek(4 * size * number)
-            yield np.fromfile(self.file, np.float32, size).reshape(self.shape[1:]) / self.white
-
-    def close(self) -> None:
-        self.file.close()
 
 
 def to_bytes(frame: np.ndarray) -> np.ndarray:
@@ -68,17 +39,22 @@ def _write_npz(path: Path, arrays: Mapping[str, Frames], texts: Mapping[str, str
                 np.save(file, np.array(text))
 
 
+def _time_last(frames: Frames) -> np.ndarray:
+    return np.stack(list(frames), -1 if len(frames.shape) > 2 else 0)
+
+
 def _write_mat(path: Path, arrays: Mapping[str, Frames], texts: Mapping[str, str]) -> None:
     """Time goes last, as MATLAB's users expect."""
     if sum(4 * math.prod(frames.shape) for frames in arrays.values()) <= MAT_V5_BYTES:
         import scipy.io
 
-        scipy.io.savemat(path, {name: np.stack(list(frames), -1) for name, frames in arrays.items()} | dict(texts))
+        scipy.io.savemat(path, {name: _time_last(frames) for name, frames in arrays.items()} | dict(texts))
         return
     import h5py
 
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, frames in arrays.items():
+            frames = frames if len(frames.shape) > 2 else _time_last(frames)[None]  # one picture
             dataset = file.create_dataset(name, (frames.shape[0], *frames.shape[:0:-1]), "f4")
             dataset.attrs["MATLAB_class"] = np.bytes_("single")
             for number, frame in enumerate(frames):
@@ -90,12 +66,26 @@ def _write_mat(path: Path, arrays: Mapping[str, Frames], texts: Mapping[str, str
         raw.write(b"MATLAB 7.3 MAT-file, written by sci-jax".ljust(116) + bytes(8) + b"\x00\x02IM")
 
 
-def _write_tiff(path: Path, frames: Frames, record: str, fps: int) -> None:
-    import tifffile
+def _write_hdf5(path: Path, arrays: Mapping[str, Frames], texts: Mapping[str, str]) -> None:
+    import h5py
 
-    options = {"photometric": "rgb" if len(frames.shape) == 4 else "minisblack", "metadata": json.loads(record)}
-    bigtiff = 4 * math.prod(frames.shape) > 2**32 - 2**25
-    tifffile.imwrite(path, iter(frames), shape=frames.shape, dtype="f4", bigtiff=bigtiff, **options)
+    record = json.loads(texts.get("record", "{}"))
+    with h5py.File(path, "w") as file:
+        for name, frames in arrays.items():
+            dataset = file.create_dataset(name, frames.shape, "f4")
+            for number, frame in enumerate(frames):
+                dataset[number] = frame
+            if size := record.get("pixel_size"):
+                dataset.attrs["element_size_um"] = 1.0, size, size  # as Fiji's HDF5 plugin reads it
+        if times := recorded_times(record):
+            file.create_dataset("time", data=times).attrs["units"] = "s"
+        file.update(texts)
+
+
+def _write_tiff(path: Path, frames: Frames, record: str, fps: int) -> None:
+    from sci_jax.io.tiff_writers import write_imagej, write_ome
+
+    (write_ome if is_ome(path) else write_imagej)(path, frames, record)
 
 
 def _write_pngs(path: Path, frames: Frames, record: str, fps: int) -> None:
@@ -158,6 +148,10 @@ def holds_arrays(path: PathLike) -> bool:
     return _suffix(path) in ARRAY_SUFFIXES
 
 
+def is_ome(path: PathLike) -> bool:
+    return str(path).lower().endswith((".ome.tif", ".ome.tiff"))
+
+
 def holds_floats(path: PathLike) -> bool:
     return _suffix(path) in (*ARRAY_SUFFIXES, ".tif", ".tiff")
 
@@ -165,15 +159,15 @@ def holds_floats(path: PathLike) -> bool:
 def check_video_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     if not holds_arrays(path) and _suffix(path) not in _VIDEO_WRITERS:
         raise InputError(
-            f"{path}: unknown output format; use npz, mat, gif, mp4, tif, or no suffix for a folder of PNGs"
+            f"{path}: unknown output format; use npz, mat, h5, tif, gif, mp4, or no suffix for a folder of PNGs"
         )
     check_output(path, inputs, folder=not _suffix(path))
 
 
 def write_arrays(path: PathLike, arrays: Mapping[str, Frames], texts: Mapping[str, str]) -> None:
-    """Named float32 stacks and strings, as npz or mat."""
+    """Named float32 stacks and strings, as npz, mat or h5."""
     with atomic_path(path) as draft:
-        (_write_npz if _suffix(path) == ".npz" else _write_mat)(draft, arrays, texts)
+        {".npz": _write_npz, ".mat": _write_mat}.get(_suffix(path), _write_hdf5)(draft, arrays, texts)
 
 
 def write_videos(videos: Mapping[Any, Frames], record: Mapping[str, Any], fps: int = 10) -> None:

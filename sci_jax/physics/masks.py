@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from sci_jax.errors import InputError
 from sci_jax.limits import check_snapshot_size
+from sci_jax.parts import Span, chosen_range
 
 Mask = Float[np.ndarray, "time height width"]
 
@@ -52,6 +53,14 @@ def checked_values(values: ArrayLike, what: str) -> np.ndarray:
     if not (finite := np.isfinite(array)).all():
         raise InputError(f"{what} holds {finite.size - np.count_nonzero(finite)} NaN or infinite values")
     return array
+
+
+def cut_mask(mask: np.ndarray, frames: Span | None) -> np.ndarray:
+    if frames is None:
+        return mask
+    if mask.ndim != 3:
+        raise InputError(f"mask frames can be chosen from a stack (t, h, w), not from shape {mask.shape}")
+    return mask[chosen_range(frames, len(mask), "mask frames")]
 
 
 def checked_mask(mask: ArrayLike) -> Mask:

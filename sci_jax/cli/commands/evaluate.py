@@ -33,8 +33,9 @@ def run(arguments: Namespace) -> None:
         print(name.ljust(width), *(format(scores[c], COLUMNS[c][1]).rjust(11) for c in shown), flush=True)
 
     settings = {"add_noise": arguments.add_noise, "progress": True, **options}
+    settings |= {"shear_axis": arguments.shear_axis, "frames": arguments.frames}
     for name, scenes[name] in score_files(files, arguments.mask, arguments.time_axis, **settings):
         print_row(name, scenes[name])
     print_row("mean", mean := mean_scores(scenes.values()))
     if arguments.json:
-        write_json(arguments.json, {"scenes": scenes, "mean": mean})
+        write_json(arguments.json, {"scenes": scenes, "mean": mean, "options": options})

@@ -1,10 +1,11 @@
 from argparse import Namespace
 
-from sci_jax.calibration import Camera
 from sci_jax.cli.arguments import open_capture
 from sci_jax.errors import about
 from sci_jax.inference import Options
-from sci_jax.io.capture import read_mask
+from sci_jax.inference.view import open_view
+from sci_jax.io import layout
+from sci_jax.io.capture import load_mask
 from sci_jax.io.contents import Contents
 
 
@@ -17,14 +18,21 @@ def _holds_only_a_mask(arguments: Namespace) -> bool:
 
 def run(arguments: Namespace) -> None:
     if _holds_only_a_mask(arguments):
-        mask = read_mask(arguments.input, time_axis=arguments.time_axis)
-        print(f"{arguments.input} holds {Contents.open(arguments.input).listing()}")
+        contents = Contents.open(arguments.input)
+        stack = layout.sheared_mask(contents.require("mask"), arguments.time_axis)
+        mask = load_mask(stack, arguments.mask_frames) if len(stack) > 1 else stack.read()
+        print(f"{arguments.input} holds {contents.listing()}")
         print(f"mask: {len(mask)} frames of {mask.shape[1]}x{mask.shape[2]}, values {mask.min():g} to {mask.max():g}")
         print("measurement: none; to check the mask, inspect a measurement with --mask")
         return
     capture, options = open_capture(arguments)
     print(*capture.report, sep="\n")
     with about(arguments.input):
-        calibration = Camera(capture.snapshots, capture.mask, Options(**options)).calibration
+        view = open_view(capture, None, Options(**options))
+    calibration, units = view.camera.calibration, view.units
+    if units.frame_interval:
+        print(f"frame interval: {units.frame_interval:.6g} s")
+    if units.pixel_size:
+        print(f"pixel size: {units.pixel_size:.6g} µm")
     print(f"calibration: {calibration}")
     print(f"mask check: {calibration.mask_check}")

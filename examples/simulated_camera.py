@@ -1,0 +1,70 @@
+"""Raw pictures of a simulated micromirror camera that films tracers in a flow.
+
+    python examples/simulated_camera.py FOLDER
+
+It writes patterns.tif, dark.tif, white.tif and snapshots.ome.tif. The tracers move at 0.6 m/s.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from scipy.ndimage import gaussian_filter
+
+SIZE, FRAMES, REPEATS, SNAPSHOTS = (128, 160), 8, 6, 12
+PIXEL_SIZE, FRAME_INTERVAL = 20.0, 50e-6  # in micrometres and seconds
+VELOCITY = np.array([0.9, 1.2])  # pixels a frame, down and to the right
+FRAME_GAINS = np.array([1.4, 1, 1, 0.95, 0.95, 0.95, 0.95, 0.8])  # the trigger is a little early
+BLUR, LEAKAGE = 0.6, 0.03
+DARK_LEVEL, READ_NOISE, FULL_SCALE = 100, 3, 4095
+
+
+class SimulatedCamera:
+    """Its mirrors are two pixels wide. Its lamp is uneven, and its sensor has hot and dead pixels."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.rng = np.random.default_rng(seed)
+        mirrors = self.rng.random((FRAMES, SIZE[0] // 2, SIZE[1] // 2)) < 0.5
+        sharp = mirrors.repeat(2, 1).repeat(2, 2).astype(float)
+        self.mask = LEAKAGE + (1 - LEAKAGE) * gaussian_filter(sharp, (0, BLUR, BLUR))
+        self.lamp = 1 - 0.4 * np.linspace(-1, 1, SIZE[1]) ** 2
+        self.hot, self.dead = self.rng.random((2, *SIZE)) < 0.0005
+        self.dark = DARK_LEVEL + self.rng.normal(0, 2, SIZE) + 2500 * self.hot
+
+    def read(self, light: np.ndarray) -> np.ndarray:
+        """Counts, at four electrons each."""
+        electrons = self.rng.poisson(4 * light * ~self.dead)
+        return self.rng.normal(self.dark + electrons / 4, READ_NOISE).round().clip(0, FULL_SCALE).astype(np.uint16)
+
+    def calibration_pictures(self) -> dict[str, np.ndarray]:
+        even = np.broadcast_to(3000 * self.lamp, (20, *SIZE))
+        patterns = np.tile(self.mask, (REPEATS, 1, 1)) * even[0]
+        return {"patterns": self.read(patterns), "dark": self.read(0 * even), "white": self.read(even)}
+
+    def expose(self, video: np.ndarray, frame_gains: np.ndarray = FRAME_GAINS) -> np.ndarray:
+        return self.read(450 * np.einsum("nthw,thw,t->nhw", video.reshape(-1, FRAMES, *SIZE), self.mask, frame_gains))
+
+
+def tracers(frames: int, seed: int = 0) -> np.ndarray:
+    """Bright spots on a dim background, which leave at one edge and come back at the other."""
+    video, starts = np.zeros((frames, *SIZE)), np.random.default_rng(seed).random((70, 2)) * SIZE
+    for t, frame in enumerate(video):
+        for row, column in (starts + t * VELOCITY) % SIZE:
+            down, across = (np.exp(-((np.arange(n) - at) ** 2) / 4.5) for n, at in zip(SIZE, (row, column), strict=True))
+            frame += 0.75 * np.outer(down, across)
+    return (0.2 + video).clip(0, 1)
+
+
+def main(folder: Path) -> None:
+    camera = SimulatedCamera()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, pictures in camera.calibration_pictures().items():
+        tifffile.imwrite(folder / f"{name}.tif", pictures)
+    units = {"TimeIncrement": FRAMES * FRAME_INTERVAL, "PhysicalSizeX": PIXEL_SIZE, "PhysicalSizeY": PIXEL_SIZE}
+    snapshots = camera.expose(tracers(SNAPSHOTS * FRAMES))
+    tifffile.imwrite(folder / "snapshots.ome.tif", snapshots, metadata={"axes": "TYX", **units})
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

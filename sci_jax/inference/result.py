@@ -1,0 +1,53 @@
+"""A reconstruction, and what is known about it."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from sci_jax.calibration import Calibration
+from sci_jax.calibration.local_fit import box_mean
+from sci_jax.units import recorded_times
+
+USUAL_PEAKS = (0.5, 1.2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reconstruction:
+    frames: np.ndarray  # (t, h, w) or (n, t, h, w), with a last axis of 3 in colour; about 0 to 1, not clipped
+    uncertainty: np.ndarray | None  # the predicted standard deviation of each value
+    residual: float  # ‖y − Φx‖ / ‖y‖; of several snapshots, the largest
+    calibration: Calibration
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # the method, the part and the units
+    least_peak: float | None = None  # what the whole recording's snapshots show; None if the gain was given
+
+    def as_video(self, values: np.ndarray) -> np.ndarray:
+        """`frames` or `uncertainty` as (n·t, h, w[, 3])."""
+        several = values.ndim - self.settings.get("colour", values.shape[-1] == 3) > 3
+        return values.reshape(-1, *values.shape[2:]) if several else values
+
+    @functools.cached_property
+    def white(self) -> float:
+        """The value that an 8-bit picture shows as white."""
+        if self.least_peak is None:
+            return 1.0
+        peak = max(self.least_peak, _peak(self.as_video(self.frames)))
+        return 1.0 if peak <= 0 or USUAL_PEAKS[0] <= peak <= USUAL_PEAKS[1] else peak
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """When each of the n·t frames starts, in seconds from the start of the recording."""
+        times = recorded_times(self.settings)
+        return None if times is None else np.array(times)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What an output file stores beside the frames."""
+        return self.settings | {"residual": self.residual, "white": self.white} | dataclasses.asdict(self.calibration)
+
+
+def _peak(video: np.ndarray) -> float:
+    """The brightest that frames get, a few stray pixels aside."""
+    planes = (np.moveaxis(frame, -1, 0) if frame.ndim == 3 else frame for frame in video)
+    return max(float(np.percentile(video, 99.9)), *(float(box_mean(plane).max()) for plane in planes))

@@ -1,0 +1,129 @@
+"""Averaging the pictures of each pattern, subtracting the dark frame, and dividing by the white one."""
+
+import dataclasses
+import numbers
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sci_jax.errors import InputError, about, warn
+from sci_jax.io import layout
+from sci_jax.io.capture import read_picture
+from sci_jax.io.contents import Contents, split_spec
+from sci_jax.io.variable import Variable
+from sci_jax.limits import MAX_FRAMES, MIN_FRAMES, check_snapshot_size
+from sci_jax.mask_making import quality
+from sci_jax.mask_making.repeats import pattern_of_each
+from sci_jax.physics.masks import as_array, checked_mask, checked_values
+
+MAX_PICTURES, COMPARED_PIXELS = 20_000, 4096
+LOW_CONTRAST, MUCH_SATURATION = 0.2, 0.001
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordedMask:
+    mask: np.ndarray  # (t, h, w): the share of white or, with no white picture, of the brightest pixels
+    bad_pixels: np.ndarray  # (h, w); the mask is zero at these
+    pictures: tuple[int, ...]  # how many were averaged for each pattern
+    contrast: float
+    blur: float  # a Gaussian's deviation, in pixels
+    saturation: float  # the share of raw values
+    files: tuple[Path, ...] = ()  # that it was made from
+
+    @property
+    def record(self) -> dict[str, Any]:
+        found = {"contrast": self.contrast, "blur": self.blur, "saturation": self.saturation}
+        return {"pictures": list(self.pictures), "bad_pixels": int(self.bad_pixels.sum())} | found
+
+    def __str__(self) -> str:
+        frames, height, width = self.mask.shape
+        return (
+            f"{frames} patterns of {height}x{width} from {sum(self.pictures)} pictures; contrast {self.contrast:.2f}, "
+            f"blur {self.blur:.1f} px, saturation {self.saturation:.2%}, {self.bad_pixels.sum()} bad pixel(s)"
+        )
+
+
+def _variable(given: Any, role: str) -> Variable:
+    if isinstance(given, str | os.PathLike):
+        return Contents.open(given).require(role)
+    values = as_array(given, f"the {role}")
+    return Variable(Path(f"the {role}"), "", values.shape, values.dtype, values.__getitem__)
+
+
+def _grey(picture: np.ndarray) -> np.ndarray:
+    return picture.mean(-1) if picture.ndim == 3 else picture
+
+
+def _averages(stack: layout.Stack, frames: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean picture of each pattern, their counts, and the raw values of the compared pixels."""
+    if len(stack) > MAX_PICTURES:
+        raise InputError(f"holds {len(stack):,} pictures; the limit is {MAX_PICTURES:,}")
+    check_snapshot_size(frames or MIN_FRAMES, *stack.size)
+
+    def picture(number: int) -> np.ndarray:
+        return _grey(checked_values(stack[number], f"picture {number + 1}"))
+
+    at = _compared(stack.size)
+    samples = np.stack([picture(number)[at] for number in range(len(stack))])
+    labels = pattern_of_each(samples, frames)
+    counts = np.bincount(labels)
+    check_snapshot_size(len(counts), *stack.size)
+    means = np.zeros((len(counts), *stack.size), np.float32)
+    for number, label in enumerate(labels):
+        means[label] += picture(number) / np.float32(counts[label])
+    return means, counts, samples
+
+
+def _compared(size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """The pixels by which pictures are compared."""
+    pixels = size[0] * size[1]
+    return np.unravel_index(np.random.default_rng(0).choice(pixels, min(COMPARED_PIXELS, pixels), False), size)
+
+
+def _divided(lit: np.ndarray, white: np.ndarray, bad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mask, and the pixels that say something."""
+    bright = np.percentile(white, 99)
+    if bright < 0.7 * np.percentile(lit[:, ::4, ::4], 90) or bright <= 0:
+        raise InputError("the white picture is darker than the patterns; take it with the same light and exposure")
+    usable = ~bad & (white > quality.DARKEST_FIELD * bright)
+    return lit / np.where(usable, white, np.inf), usable
+
+
+def make_mask(
+    pictures: Any, *, frames: int | None = None, dark: Any = None, white: Any = None, time_axis: str = "auto"
+) -> RecordedMask:
+    """Each of `pictures`, `dark` and `white` is a file, a folder or an array; `dark` may also be a level."""
+    if frames is not None and not (isinstance(frames, numbers.Integral) and MIN_FRAMES <= frames <= MAX_FRAMES):
+        raise InputError(f"a mask has {MIN_FRAMES} to {MAX_FRAMES} frames, not {frames!r}")
+    variable = _variable(pictures, "mask")
+    first = time_axis == "auto" and not isinstance(pictures, str | os.PathLike)
+    stack = layout.stack_alone(variable, "first" if first else time_axis, colour=True)
+
+    def sensor_picture(given: Any, role: str) -> np.ndarray:
+        return np.broadcast_to(_grey(read_picture(_variable(given, role), stack.size, role)), stack.size)
+
+    black = sensor_picture(0 if dark is None else dark, "dark frame")
+    even = None if white is None else sensor_picture(white, "white picture") - black
+    with about(variable):
+        lit, counts, samples = _averages(stack, frames)
+    lit -= black
+    signal = float(np.percentile(lit[:, ::4, ::4], 99))
+    if signal <= 0 or np.percentile(lit[:, ::4, ::4], 10) < -0.1 * signal:
+        raise InputError(f"{variable}: the pictures are black, or darker than the dark frame")
+    bad = np.zeros(stack.size, bool) if dark is None else quality.hot_pixels(black, signal)
+    if even is None:
+        usable, mask = ~bad, lit * (~bad / np.float32(signal))
+    else:
+        bad |= quality.dead_pixels(even)
+        mask, usable = _divided(lit, even, bad)
+    mask = checked_mask(mask.clip(0))
+    contrast, blur = quality.contrast_and_blur(mask, usable)
+    saturation = quality.saturated_share(samples[:, ~bad[_compared(stack.size)]])
+    if saturation > MUCH_SATURATION:
+        warn(f"{saturation:.1%} of the pictures' pixels are saturated; dim the light and take them again")
+    if contrast < LOW_CONTRAST:
+        warn(f"the mask's contrast is only {contrast:.2f}; check the focus, the stray light and the dark frame")
+    files = tuple(split_spec(given)[0] for given in (pictures, dark, white) if isinstance(given, str | os.PathLike))
+    return RecordedMask(mask, bad, tuple(counts.tolist()), contrast, blur, saturation, files)

@@ -1,0 +1,106 @@
+"""The folder beside an output that holds a run's frames until they are written, so that a stopped run can go on."""
+
+import contextlib
+import dataclasses
+import glob
+import hashlib
+import json
+import math
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from sci_jax.atomic import PathLike, nearest_folder, write_errors, write_json
+from sci_jax.errors import InputError
+from sci_jax.inference import Reconstruction
+from sci_jax.io.spool import Spool
+
+SAVE_SECONDS = 2.0
+
+
+@dataclasses.dataclass
+class Tally:
+    done: int = 0  # snapshots
+    residual: float = 0.0
+    white: float = 0.0
+    shapes: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # of each spool
+
+
+class Unfinished:
+    def __init__(self, output: Path, folder: Path) -> None:
+        self.folder, self._saved_at = folder, time.monotonic()
+        self.tally = self._saved_tally()
+        self.frames, self.deviations = (
+            Spool(output, folder / name, tuple(self.tally.shapes.get(name, [0]))) for name in ("frames", "deviations")
+        )
+
+    def _saved_tally(self) -> Tally:
+        """A new one, unless the folder holds all that its tally promises."""
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            tally = Tally(**json.loads((self.folder / "tally.json").read_bytes()))
+            if all((self.folder / name).stat().st_size >= 4 * math.prod(s) for name, s in tally.shapes.items()):
+                return tally
+        (self.folder / "tally.json").unlink(missing_ok=True)
+        return Tally()
+
+    def add(self, result: Reconstruction, keep_uncertainty: bool) -> None:
+        self.frames.extend(result.frames)
+        if keep_uncertainty and result.uncertainty is not None:
+            self.deviations.extend(result.uncertainty)
+        shapes = {"frames": list(self.frames.shape), "deviations": list(self.deviations.shape)}
+        old = self.tally
+        self.tally = Tally(old.done + 1, max(old.residual, result.residual), max(old.white, result.white), shapes)
+        if time.monotonic() - self._saved_at >= SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        with write_errors(self.frames.output):
+            for spool in (self.frames, self.deviations):
+                os.fsync(spool.file.fileno())
+        write_json(self.folder / "tally.json", dataclasses.asdict(self.tally))
+        self._saved_at = time.monotonic()
+
+
+def _lock(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / "lock", blocking=False)
+
+
+def _remove_if_idle(folder: Path) -> None:
+    with contextlib.suppress(filelock.Timeout, OSError):
+        with _lock(folder):
+            pass
+        shutil.rmtree(folder)
+
+
+@contextlib.contextmanager
+def unfinished(output: PathLike, key: str) -> Iterator[Unfinished]:
+    """`key` stands for all that the result depends on, so a run with other settings leaves this one's work alone."""
+    output = Path(output).absolute()
+    parent, prefix = nearest_folder(output), f"{output.name[:50]}.unfinished-{digest(os.fsencode(output))[:4]}"
+    folder = parent / f"{prefix}{key[:12]}"
+    try:
+        with write_errors(output):
+            folder.mkdir(exist_ok=True)
+        with _lock(folder):
+            work = Unfinished(output, folder)
+            with contextlib.closing(work.frames), contextlib.closing(work.deviations):
+                yield work
+    except filelock.Timeout:
+        raise InputError(f"{output}: another run is making this output") from None
+    except BaseException:
+        if not (folder / "tally.json").exists():
+            _remove_if_idle(folder)
+        raise
+    for leftover in parent.glob(f"{glob.escape(prefix)}*"):
+        _remove_if_idle(leftover)
+
+
+def digest(*parts: bytes) -> str:
+    whole = hashlib.sha256()
+    for part in parts:
+        whole.update(hashlib.sha256(part).digest())
+    return whole.hexdigest()
