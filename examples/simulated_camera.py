@@ -12,21 +12,20 @@ import numpy as np
 import tifffile
 from scipy.ndimage import gaussian_filter
 
-SIZE, FRAMES, REPEATS, SNAPSHOTS = (128, 160), 8, 6, 12
+SIZE, FRAMES, REPEATS, SNAPSHOTS = (128, 160), 8, 6, 4
 PIXEL_SIZE, FRAME_INTERVAL = 20.0, 50e-6  # in micrometres and seconds
 VELOCITY = np.array([0.9, 1.2])  # pixels a frame, down and to the right
 FRAME_GAINS = np.array([1.4, 1, 1, 0.95, 0.95, 0.95, 0.95, 0.8])  # the trigger is a little early
-BLUR, LEAKAGE = 0.6, 0.03
+BLUR, LEAKAGE = 0.4, 0.03
 DARK_LEVEL, READ_NOISE, FULL_SCALE = 100, 3, 4095
 
 
 class SimulatedCamera:
-    """Its mirrors are two pixels wide. Its lamp is uneven, and its sensor has hot and dead pixels."""
+    """Each mirror lights one pixel. Its lamp is uneven, and its sensor has hot and dead pixels."""
 
     def __init__(self, seed: int = 0) -> None:
         self.rng = np.random.default_rng(seed)
-        mirrors = self.rng.random((FRAMES, SIZE[0] // 2, SIZE[1] // 2)) < 0.5
-        sharp = mirrors.repeat(2, 1).repeat(2, 2).astype(float)
+        sharp = (self.rng.random((FRAMES, *SIZE)) < 0.5).astype(float)
         self.mask = LEAKAGE + (1 - LEAKAGE) * gaussian_filter(sharp, (0, BLUR, BLUR))
         self.lamp = 1 - 0.4 * np.linspace(-1, 1, SIZE[1]) ** 2
         self.hot, self.dead = self.rng.random((2, *SIZE)) < 0.0005
@@ -51,7 +50,9 @@ def tracers(frames: int, seed: int = 0) -> np.ndarray:
     video, starts = np.zeros((frames, *SIZE)), np.random.default_rng(seed).random((70, 2)) * SIZE
     for t, frame in enumerate(video):
         for row, column in (starts + t * VELOCITY) % SIZE:
-            down, across = (np.exp(-((np.arange(n) - at) ** 2) / 4.5) for n, at in zip(SIZE, (row, column), strict=True))
+            down, across = (
+                np.exp(-((np.arange(n) - at) ** 2) / 4.5) for n, at in zip(SIZE, (row, column), strict=True)
+            )
             frame += 0.75 * np.outer(down, across)
     return (0.2 + video).clip(0, 1)
 

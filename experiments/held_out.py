@@ -22,6 +22,7 @@ from sci_jax.evaluation.protocol import mean_scores, score_scene
 from sci_jax.inference import enable_compilation_cache
 from sci_jax.io.pictures import crop_to
 from sci_jax.io.scenes import Scene
+from sci_jax.physics.shear import Shear
 
 METHODS: dict[str, dict[str, Any]] = {"default": {}, "network": {"refine": 0}, "gap-tv": {"method": "gap-tv"}}
 Row = tuple[str, dict[str, float]]
@@ -132,6 +133,14 @@ class Studies:
             psnrs = {method: scores[key] for method, scores in means.items()}
             yield name, psnrs | {"coverage": 100 * means["default"]["coverage"]}
 
+    def shear(self) -> Iterator[Row]:
+        """One random mask, and frames that land further and further along."""
+        for frames, step in ((8, 1), (8, 2), (28, 2)):
+            mask = np.broadcast_to(sci_jax.random_mask((2, SIDE, SIDE))[0], (frames, SIDE, SIDE))
+            scenes = [Scene(video, mask, shear=Shear.along("x", step, frames)) for video in self.videos(frames)]
+            means = {key: mean_scores(self.score(s, **options) for s in scenes) for key, options in METHODS.items()}
+            yield f"{frames} frames, shear {step}", {key: scores["psnr"] for key, scores in means.items()}
+
     def tiles(self) -> Iterator[Row]:
         for tile in (224, 128, 64):
             yield f"224x224 in tiles of {tile}", {"psnr": self.psnr(sci_jax.random_mask((8, 224, 224)), tile=tile)}
@@ -139,7 +148,7 @@ class Studies:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    names = "cameras", "calibration", "colour", "context", "ensembles", "phases", "rounds", "tiles"
+    names = "cameras", "calibration", "colour", "context", "ensembles", "phases", "rounds", "shear", "tiles"
     parser.add_argument("studies", nargs="+", choices=names)
     parser.add_argument("--clips", required=True)
     parser.add_argument("--mask", nargs="*", default=[], help="real masks, cropped to 128x128")

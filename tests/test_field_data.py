@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import sci_jax
+
 
 @pytest.mark.parametrize(("flag", "least"), [("--method=gap-tv", 26.9), ("--refine=0", 29.9)])
 def test_score_on_the_six_scenes(flag, least, field_data, cli, tmp_path):
@@ -26,6 +28,8 @@ def test_score_on_the_six_scenes(flag, least, field_data, cli, tmp_path):
         (["odd/fan_cacti.mat"], 0, "unsummed"),
         (["odd/meas_waterBalloon_cr_10.mat"], 2, "--mask"),
         (["odd/meas_waterBalloon_cr_10.mat", "masks/mask512_32.mat"], 0, "wrong mask"),
+        (["sheared/cassi_scene1.mat", "sheared/cassi_mask.mat"], 2, "--shear 2 gives 28 frames"),
+        (["real/4fan14_cacti.mat"], 0, "--frame-gains auto"),
         (["odd/lfs_pointer_kobe_cacti.mat"], 2, "Git LFS"),
     ],
 )
@@ -33,3 +37,9 @@ def test_captures_are_understood(files, status, expected, field_data, cli):
     measurement, *mask = (field_data / "captures" / name for name in files)
     result = cli("inspect", measurement, *(["--mask", *mask] if mask else []))
     assert result[0] == status and expected in result[1] + result[2]
+
+
+def test_frame_gains_even_out_a_real_camera(field_data):
+    capture = sci_jax.read_capture(field_data / "captures" / "real" / "4fan14_cacti.mat")
+    still = sci_jax.reconstruct(capture, frame_gains="auto", roi=(200, 215, 45, 30), refine=0).frames.mean((0, 2, 3))
+    assert abs(still / still.mean() - 1).max() < 0.03

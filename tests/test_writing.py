@@ -18,7 +18,8 @@ from tests.helpers import in_colour
 def read_back(path, mode):
     if path.suffix == ".tif":
         with tifffile.TiffFile(path) as tiff:
-            return 255 * tiff.asarray(), tiff.shaped_metadata[0]
+            frames = tiff.asarray() if mode == "L" else np.moveaxis(tiff.asarray(), 1, -1)
+            return 255 * frames, json.loads(tiff.imagej_metadata["Info"])
     if path.suffix == ".mp4":
         with av.open(str(path)) as file:
             frames = [np.array(frame.to_image().convert(mode)) for frame in file.decode(video=0)]

@@ -9,6 +9,7 @@ from sci_jax.calibration.local_fit import MaskPlanes, Planes, box_mean
 BLOCK, MOST_BLOCKS, FEWEST_BLOCKS = 16, 1024, 8
 ROUNDS = 8
 LEAST_GAIN = 0.05
+RIDGE = 0.015  # neighbouring frames of a moving mask look alike, and without this their gains would alternate
 NOTICEABLE = 0.15  # a smaller difference from the mean is not worth a suggestion
 
 
@@ -57,8 +58,8 @@ def estimate_frame_gains(snapshots: list[Planes], valid: list[np.ndarray], mask:
         weights = 1 / variance / (1 + (unrest / np.quantile(unrest, 0.5)) ** 2)
         normal = np.tensordot(weights, slopes @ slopes.mT, 1)
         pulls = weights[:, None] * (slopes @ left[..., None])[..., 0]
-        # The gains' common factor is free, and a mask without a code leaves more free.
-        inverse = np.linalg.pinv(normal, 1e-4, hermitian=True)
-        gains = np.maximum(gains + inverse @ pulls.sum(0), LEAST_GAIN)
+        ridge = RIDGE * np.trace(normal) / frames + 1e-30
+        inverse = np.linalg.inv(normal + ridge * np.eye(frames))
+        gains = np.maximum(gains + inverse @ (pulls.sum(0) - ridge * (gains - 1)), LEAST_GAIN)
         gains /= gains.mean()
     return FrameGains(gains, np.sqrt(((pulls @ inverse) ** 2).sum(0)))

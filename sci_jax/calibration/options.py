@@ -52,7 +52,7 @@ class CameraOptions:
         changes = {}
         for name, value in settled.items():
             given = getattr(self, name)
-            if isinstance(given, str | None) and given == getattr(CameraOptions, name):
+            if isinstance(given, str | None) and given == getattr(type(self), name):
                 changes[name] = value
         return dataclasses.replace(self, **changes)
 

@@ -12,7 +12,8 @@ def _among_like_pixels(picture: np.ndarray) -> np.ndarray:
     """The median of the pixels two apart around each, which have its colour in a mosaic too."""
     footprint = np.zeros((5, 5), bool)
     footprint[::2, ::2] = True
-    return median_filter(picture, footprint=footprint, mode="mirror")
+    # SciPy misreads an array that is broadcast from one number.
+    return median_filter(np.ascontiguousarray(picture), footprint=footprint, mode="mirror")
 
 
 def hot_pixels(dark: np.ndarray, signal: float) -> np.ndarray:
