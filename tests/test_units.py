@@ -88,6 +88,7 @@ def test_a_tiff_is_an_imagej_hyperstack(large, result, tmp_path, monkeypatch):
         assert tiff.series[0].axes == axes and np.array_equal(tiff.asarray(), video)
         assert (stated["frames"], stated["finterval"], stated["unit"]) == (8, 5e-5, "um")
         assert tiff.pages.first.resolution == (1 / 8, 1 / 8) and stated["Labels"][-1] == "750 µs"
+        assert axes == "TYX" or stated["Ranges"] == 3 * (0, video[0].max())
         assert json.loads(stated["Info"])["snapshot_range"] == [1, 5, 2]
 
 

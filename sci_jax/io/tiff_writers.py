@@ -33,6 +33,8 @@ def write_imagej(path: Path, frames: Frames, record: str) -> None:
     planes, layout, axes = _planes(frames)
     stated = json.loads(record)
     metadata: dict[str, Any] = {"axes": axes, "Info": record, "mode": "composite" if "C" in axes else "grayscale"}
+    if "C" in axes:  # ImageJ would show each channel from 0 to 255
+        metadata["Ranges"] = 3 * (0.0, float(next(iter(frames)).max()) or 1.0)
     if times := recorded_times(stated):
         unit = fitting_unit(stated["frame_interval"], SECONDS)
         # ImageJ assumes even steps. The labels also hold across a gap between snapshots.
