@@ -51,3 +51,19 @@ def test_a_table_of_the_paper(scene, tmp_path):
     places = "--scenes", scene, "--workdir", tmp_path
     assert "36.47" in run_python("-m", "experiments.paper", "table3", "--scale", "small", *places, *small)
     assert len(set(json.loads((tmp_path / "small" / "table3.json").read_text()).values())) == 4
+
+
+def test_first_contact_with_a_gpu_rehearses(tmp_path):
+    run_python("-m", "experiments.accelerator", "--json", tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["refiner"]["repeats_exactly"] and 0 < report["paper's network, float32"]["relative_error"] < 1e-4
+    assert report["network, bfloat16"]["relative_error"] > 10 * report["network, float32"]["relative_error"]
+
+
+def test_the_benchmark_draws_its_curve(tiny_weights, tmp_path):
+    flags = "--methods", "default", "--shape", "2,16,16", "--repeats", 1, "--weights", tiny_weights
+    run_python("-m", "sci_jax", "benchmark", *flags, "--figure", tmp_path / "a.svg", "--json", tmp_path / "a.json")
+    report = json.loads((tmp_path / "a.json").read_text())
+    scores = {(point["option"], point["value"]): point["psnr"] for point in report["curve"]}
+    assert scores["refine", 0] == scores["ensemble", 1] != scores["refine", 4]
+    assert "network_seconds" in report["cases"][0] and "measured elsewhere" in (tmp_path / "a.svg").read_text()

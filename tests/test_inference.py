@@ -147,6 +147,7 @@ def test_a_stream_reads_only_a_few_snapshots_ahead(y):
     assert recording.reads < 30
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_black_snapshot_gives_a_black_video():
     assert np.abs(reconstruct(np.zeros((128, 128)), MASK).frames).max() < 0.02
 

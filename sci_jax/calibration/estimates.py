@@ -84,13 +84,13 @@ def estimate_noise(
     snapshots: list[Planes], valid: list[np.ndarray], exposure: Planes, model: LocalModel, white: float
 ) -> float:
     """The deviation in quiet windows, less a clean scene's texture, kept near that of the flattest pixels."""
-    if (bands := quiet_bands(snapshots, valid, model, white)) is None:
+    if white <= 0 or (bands := quiet_bands(snapshots, valid, model, white)) is None:
         return 0.0
     usual, kept = float(model.exposure.mean()), np.stack([model.windows(pixels) for pixels in valid])
     y = np.stack([model.windows(snapshot) for snapshot in snapshots])
     signal, left, unrest = np.stack([_flattest_pixels(each, exposure, model) for each in snapshots], 1)[:, kept]
     flat = unrest <= np.quantile(unrest, QUIET_SHARE)
-    signal, floor = signal[flat].clip(0) + 1e-3 * white + 1e-30, _deviation(left[flat])
+    signal, floor = signal[flat].clip(0) + 1e-3 * white, _deviation(left[flat])
     # Noise never falls with brightness, nor grows faster than it: what a band shows beyond that is texture.
     variance = (bands.variance * np.maximum(bands.level[:, None] / bands.level, 1) ** 2).min(1).mean()
     most = floor * MOST_OVER_FLOOR[int(variance > 0.8 * bands.variance.mean())]

@@ -218,9 +218,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     command = add("benchmark", "time the methods on this machine")
     command.add_argument("--json", metavar="FILE")
-    methods = ("compact", "gap-tv", "paper")
+    methods = ("default", "compact", "gap-tv", "paper")
     command.add_argument("--methods", nargs="+", choices=methods, default=list(methods))
     command.add_argument("--shape", type=shape, default=(8, 256, 256), metavar="T,H,W")
+    command.add_argument("--figure", metavar="FILE", help="also draw PSNR against seconds, over the settings")
+    command.add_argument("--scenes", nargs="+", metavar="PATH", help="for the figure; default: the demo's scene")
     command.add_argument("--repeats", type=positive, default=5, metavar="N")
     _add_weights(command)
 

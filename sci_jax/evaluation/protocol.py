@@ -33,6 +33,14 @@ def find_scenes(paths: Iterable[PathLike]) -> dict[str, Path]:
     return {name if names.count(name) == 1 else str(file): file for name, file in zip(names, files, strict=True)}
 
 
+def expose(scene: Scene, noise: float = 0.0, seed: int = 0) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """The snapshots, the mask with a peak of at most 1, and the options that describe the camera."""
+    mask, step = scene.mask / max(scene.mask.max(), 1), scene.shear.step if scene.shear else None
+    axis = AXES[scene.shear.axis] if scene.shear else "x"
+    y = physics.simulate(scene.frames, mask, noise=noise, seed=seed, shear=step, shear_axis=axis)
+    return y, mask, {"bayer": scene.bayer, "shear": step}
+
+
 def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **options: Any) -> Scores:
     """Each snapshot is reconstructed alone, and colour is scored on the mosaic. `seconds` leaves out compilation.
 
@@ -40,27 +48,23 @@ def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **option
     """
     if min(scene.mask.shape[1:]) < metrics.SSIM_WINDOW:
         raise InputError(f"frames under {metrics.SSIM_WINDOW} pixels a side cannot be scored")
-    shear: dict[str, Any] = {"shear": scene.shear.step, "shear_axis": AXES[scene.shear.axis]} if scene.shear else {}
-    options |= {"bayer": scene.bayer, "shear": shear.get("shear")}
+    y, mask, camera = expose(scene, add_noise, seed)
+    options |= camera
     alone: dict[str, Any] = options | {"context": 0}
-    run, mask = Reconstructor(**alone), scene.mask / max(scene.mask.max(), 1)
-    y = physics.simulate(scene.frames, mask, noise=add_noise, seed=seed, **shear)
+    run = Reconstructor(**alone)
     began = time.perf_counter() - run.compile_seconds
     result = run(y, mask)
     seconds = time.perf_counter() - run.compile_seconds - began
 
-    def as_seen(video: np.ndarray) -> np.ndarray:
-        return (physics.mosaic(video, scene.bayer) if scene.bayer else video).reshape(scene.frames.shape)
-
-    truth, frames = scene.frames, as_seen(result.frames)
+    truth, frames = scene.frames, scene.as_seen(result.frames)
     scores = {"psnr": metrics.psnr(truth, frames), "ssim": metrics.ssim(truth, frames)}
     if run.compiled_refiner and options.get("context") != 0:
-        together = as_seen(Reconstructor(**options)(y, mask).frames) if len(truth) > len(mask) else frames
+        together = scene.as_seen(Reconstructor(**options)(y, mask).frames) if len(truth) > len(mask) else frames
         scores["context_psnr"] = metrics.psnr(truth, together)
     if scene.rgb is not None:
         scores["rgb_psnr"] = metrics.psnr(scene.rgb, result.frames.reshape(scene.rgb.shape))
     if result.uncertainty is not None:
-        deviation = as_seen(result.uncertainty)
+        deviation = scene.as_seen(result.uncertainty)
         scores["coverage"] = metrics.coverage(truth, frames, deviation)
         scores["rank_correlation"] = metrics.rank_correlation(truth, frames, deviation)
     return scores | {"seconds": seconds, "snapshots": len(truth) // len(mask)}

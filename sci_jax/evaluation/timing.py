@@ -13,10 +13,12 @@ import numpy as np
 
 from sci_jax import physics
 from sci_jax.atomic import PathLike
+from sci_jax.data.synthetic import demo_video
+from sci_jax.inference import Reconstructor
 from sci_jax.inference.compiled import CompiledModel
 from sci_jax.inference.methods import infer, load_model
-from sci_jax.inference.tiling import Tiling
-from sci_jax.jobs import Job
+from sci_jax.inference.tiling import Tiled, Tiling, refiner_tiling
+from sci_jax.jobs import Answer, Job
 from sci_jax.models import GapTV, Model, PaperNetwork, Runtime, Weights
 
 Shape = tuple[int, int, int]
@@ -59,7 +61,8 @@ def nominal_flops(model: Model, weights: Weights, shape: Shape) -> float:
 
 def _runner(compiled: CompiledModel, shape: Shape, count: int = 1) -> Callable[[], object]:
     """Host to host: tiling, copies and the network, without calibration."""
-    job, tiling = _job(shape), Tiling(shape, compiled.model.size_multiple, compiled.voxel_budget())
+    halve = count == 1 and compiled.shares_cores and not isinstance(compiled.model, GapTV)
+    job, tiling = _job(shape), Tiling(shape, compiled.model.size_multiple, compiled.voxel_budget(), halve=halve)
 
     def run() -> None:
         answers = compiled.map(tile for _ in range(count) for tile in tiling.cut(job))
@@ -99,13 +102,42 @@ def time_method(name: str, model: Model, weights: Weights, shape: Shape, machine
         yield {"method": name, "shape": other, "latency_seconds": seconds, "time_per_value_ratio": float(growth)}
 
 
+def time_stages(shape: Shape, weights: PathLike | None, repeats: int) -> Row:
+    """One snapshot with no options, from y to the result, and each stage of that alone."""
+    mask = physics.random_mask(shape)
+    y = physics.simulate(sample_video(shape), mask)[None]
+    whole, alone = (Reconstructor(weights=weights, refine=rounds) for rounds in (None, 0))
+    view = alone.view(y, mask)
+    stages: dict[str, Callable[[], object]] = {
+        "latency": lambda: whole(y, mask),
+        "calibration": lambda: whole.view(y, mask),
+        "network": lambda: list(alone.solve(view)),
+    }
+    if second := whole.compiled_refiner:
+        first = next(alone.solve(view))
+        variance = None if first.uncertainty is None else first.uncertainty[None] ** 2
+        window = Job(y, mask[None], 0.0, np.zeros_like(y), Answer(first.frames[None], variance))
+        stages["refiner"] = lambda: list(Tiled(second.map, refiner_tiling)([window]))
+    seconds = median_seconds(*stages.values(), repeats=repeats)
+    return {"method": "default", "shape": shape} | {f"{n}_seconds": s for n, s in zip(stages, seconds, strict=True)}
+
+
+def sample_video(shape: Shape) -> np.ndarray:
+    """The demo's scene, repeated to fill `shape`."""
+    video = demo_video(shape[0]).astype(np.float32)
+    extra = [(0, max(want - have, 0)) for want, have in zip(shape, video.shape, strict=True)]
+    return np.pad(video, extra, "symmetric")[:, : shape[1], : shape[2]]
+
+
 def benchmark(
     methods: list[str], machine: Row, shape: Shape = (8, 256, 256), weights: PathLike | None = None, repeats: int = 5
 ) -> Iterator[Row]:
     """The paper's network runs with random weights and, on a CPU, at a quarter of each side."""
     runtime = Runtime.tuned()
     for name in methods:
-        if name == "paper":
+        if name == "default":
+            yield time_stages(shape, weights, repeats)
+        elif name == "paper":
             model, rng = PaperNetwork(runtime=runtime), np.random.default_rng(0)
             random = {key: 0.01 * rng.standard_normal(size, np.float32) for key, size in model.weight_shapes().items()}
             small = shape[0], max(shape[1] // 8 * 2, 8), max(shape[2] // 8 * 2, 8)

@@ -98,7 +98,9 @@ class Reconstructor:
         settings, warned = self.settings(view), False
         with (
             progress(len(view.numbers), lead_in, self.progress) as advance,
-            contextlib.closing(with_answers(self._chain(view.options, advance), view.jobs(lead_in))) as answered,
+            contextlib.closing(
+                with_answers(self._chain(view.options, advance, view.is_one_job), view.jobs(lead_in))
+            ) as answered,
         ):
             for job, planes in itertools.islice(answered, start - lead_in, None):
                 result = _result(view, job, planes, settings)
@@ -110,14 +112,15 @@ class Reconstructor:
                     )
                 yield result
 
-    def _chain(self, options: Options, advance: Progress) -> Stage:
+    def _chain(self, options: Options, advance: Progress, is_one_job: bool = False) -> Stage:
         """The whole method: Colour(Refined(Ensemble(Tiled(network)), Tiled(refiner)))."""
         model, second = self.compiled.model, self.compiled_refiner
         refiner_cost = ROUND_COST * second.refiner.rounds if second else 0
         network_weight = options.ensemble / (options.ensemble + refiner_cost)
         network = Counted(self.compiled.map, advance, network_weight)
         budget = self.compiled.voxel_budget()
-        tiled = Tiled(network, lambda shape: Tiling(shape, model.size_multiple, budget, options.tile))
+        halve = is_one_job and options.ensemble == 1 and options.method == "ctm" and self.compiled.shares_cores
+        tiled = Tiled(network, lambda shape: Tiling(shape, model.size_multiple, budget, options.tile, halve))
         grey: Stage = Ensemble(tiled, options.ensemble)
         if second:
             refiner = Counted(second.map, advance, 1 - network_weight)

@@ -52,6 +52,7 @@ class View:
         self.units = Units(options.frame_interval, options.snapshot_interval, options.pixel_size).completed(len(mask))
         self.frames = len(mask)
         self.camera = self._sheared_camera(snapshots, mask) if self.shear else Camera(snapshots, mask, options)
+        self.is_one_job = len(snapshots) == len(self.camera.mask) == 1  # one grey snapshot
         self._kept: Window = slice(None), slice(None)
         if wanted:
             self._narrow(wanted, size)

@@ -27,6 +27,10 @@ class Scene:
     rgb: np.ndarray | None = None  # the colour frames behind a mosaic, if known
     shear: Shear | None = None
 
+    def as_seen(self, video: np.ndarray) -> np.ndarray:
+        """A result in the form of `frames`."""
+        return (physics.mosaic(video, self.bayer) if self.bayer else video).reshape(self.frames.shape)
+
 
 def white_level(frames: Stack) -> float:
     """The value of white: 255 for bytes that pass 1, else the least usual level that holds the frames."""

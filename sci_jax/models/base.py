@@ -1,5 +1,6 @@
 """What all models share: the call, its result, how they run, and their names."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -33,6 +34,7 @@ class Runtime:
     cpu_kernels: bool = False  # these define their own gradients, so forward-mode differentiation needs them off
     unroll: bool = False
     remat: bool = False
+    exact_sums: bool = False  # a GPU adds scattered patches in no fixed order; as integers, the order does not matter
 
     @classmethod
     def tuned(cls, platform: str | None = None, dtype: str = "auto", **choices: bool) -> Self:
@@ -40,7 +42,12 @@ class Runtime:
         on_cpu = (platform or jax.default_backend()) == "cpu"
         if dtype == "auto":
             dtype = "float32" if on_cpu else "bfloat16"
-        return cls(dtype, **{"cpu_kernels": on_cpu, "unroll": not on_cpu} | choices)
+        return cls(dtype, **{"cpu_kernels": on_cpu, "unroll": not on_cpu, "exact_sums": not on_cpu} | choices)
+
+    def precision(self) -> contextlib.AbstractContextManager[Any]:
+        """Unless asked, a GPU multiplies float32 with ten bits of mantissa."""
+        is_asked = self.dtype == "float32" and not self.cpu_kernels
+        return jax.default_matmul_precision("highest") if is_asked else contextlib.nullcontext()
 
 
 class Method(nn.Module):
@@ -104,7 +111,9 @@ class Model(Method):
     @nn.nowrap
     def run(self, weights: Weights, y: Snapshots, mask: Frames, noise: NoiseLevels, method: str = "") -> Estimate:
         """`apply`, for weights by dotted name."""
-        estimate: Any = self.apply({"params": unflatten_dict(weights, sep=".")}, y, mask, noise, method=method or None)
+        variables = {"params": unflatten_dict(weights, sep=".")}
+        with self.runtime.precision():
+            estimate: Any = self.apply(variables, y, mask, noise, method=method or None)
         return estimate
 
 

@@ -140,7 +140,8 @@ class GroupRefiner(Refiner):
     @nn.nowrap
     def denoise(self, noisy: Frames, levels: Frames, groups: Chunks, cover: Frames, fallback: Frames) -> Frames:
         """The mean of the shrunk patches, which fades into `fallback` where there are few."""
-        total = _sum_of_shrunk(_as_video(noisy), _as_video(levels), groups, self._side(noisy))
+        most_cover = cover.max() if self.runtime.exact_sums else None
+        total = _sum_of_shrunk(_as_video(noisy), _as_video(levels), groups, self._side(noisy), most_cover)
         return (total.reshape(noisy.shape) + LEAST_COVER * fallback) / (cover + LEAST_COVER)
 
     @nn.nowrap
@@ -163,12 +164,14 @@ def _as_video(frames: Frames) -> Video:
     return frames.reshape(-1, *frames.shape[2:])
 
 
-def _sum_of_shrunk(video: Video, levels: Video, groups: Chunks, side: int) -> Video:
+def _sum_of_shrunk(video: Video, levels: Video, groups: Chunks, side: int, most_cover: Array | None) -> Video:
     def add_chunk(total: Video, corners: Int[Array, "group member 3"]) -> tuple[Video, None]:
         frame, row, column = jnp.unstack(corners, axis=-1)
         level = levels[frame, row + side // 2, column + side // 2].mean(1)
         members = patches.read(video, corners, side)
-        shrunk = shrink(members.reshape(*corners.shape[:2], -1), level)
-        return patches.add(total, corners, shrunk.reshape(members.shape)), None
+        shrunk = shrink(members.reshape(*corners.shape[:2], -1), level).reshape(members.shape)
+        if most_cover is None:
+            return patches.add(total, corners, shrunk), None
+        return total + patches.exact_sum(total.shape, corners, shrunk, most_cover), None
 
     return jax.lax.scan(add_chunk, jnp.zeros_like(video), groups)[0]

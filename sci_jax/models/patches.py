@@ -3,6 +3,7 @@
 A patch is named by its corner: frame, row and column.
 """
 
+import functools
 import itertools
 
 import jax
@@ -45,13 +46,32 @@ def read(video: Video, corners: Corners, side: int) -> Patches:
     return _blocks(video, corners, (1, side, side))[..., 0, :, :]
 
 
-def add(video: Video, corners: Corners, patches: Patches) -> Video:
-    """Add the patches, faded towards their edges. Those whose corners lie outside the video are dropped."""
+def _faded(patches: Patches) -> Patches:
     side = patches.shape[-1]
     taper = np.kaiser(side, TAPER_SHAPE).astype(np.float32)
-    faded = (patches * np.outer(taper, taper)).reshape(-1, side, side)
+    return (patches * np.outer(taper, taper)).reshape(-1, side, side)
+
+
+def _scatter(video: Array, corners: Corners, patches: Array) -> Array:
     axes = jax.lax.ScatterDimensionNumbers((1, 2), (0,), (0, 1, 2))
-    return jax.lax.scatter_add(video, corners.reshape(-1, 3), faded, axes, mode="drop")
+    return jax.lax.scatter_add(video, corners.reshape(-1, 3), patches, axes, mode="drop")
+
+
+def add(video: Video, corners: Corners, patches: Patches) -> Video:
+    """Add the patches, faded towards their edges. Those whose corners lie outside the video are dropped."""
+    return _scatter(video, corners, _faded(patches))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def exact_sum(shape: Shape, corners: Corners, patches: Patches, most_cover: Array) -> Video:
+    """What `add` gives on zeros, summed as integers so that it repeats. No pixel's cover may pass `most_cover`."""
+    unit = (jnp.abs(patches).max() * jnp.maximum(most_cover, 1) + 1e-20) / 2**30
+    return unit * _scatter(jnp.zeros(shape, jnp.int32), corners, jnp.round(_faded(patches) / unit).astype(jnp.int32))
+
+
+@exact_sum.defjvp
+def _exact_sum_and_change(shape: Shape, inputs: tuple, changes: tuple) -> tuple[Video, Video]:
+    return exact_sum(shape, *inputs), add(jnp.zeros(shape, changes[1].dtype), inputs[0], changes[1])
 
 
 def cover(shape: Shape, corners: Corners, side: int) -> Video:

@@ -33,7 +33,8 @@ class Refiner(Method):
     @nn.nowrap
     def run(self, weights: Weights, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
         """`apply`, for weights by dotted name."""
-        estimate: Any = self.apply({"params": unflatten_dict(weights, sep=".")}, y, mask, noise, first)
+        with self.runtime.precision():
+            estimate: Any = self.apply({"params": unflatten_dict(weights, sep=".")}, y, mask, noise, first)
         return estimate
 
 

@@ -1,7 +1,11 @@
 from argparse import Namespace
+from collections.abc import Iterable
 
-from sci_jax.atomic import check_output, write_json
+from sci_jax.atomic import check_output, with_contents, write_json
 from sci_jax.cli.arguments import input_files, load_plugin
+from sci_jax.errors import InputError
+from sci_jax.evaluation import curve
+from sci_jax.evaluation.figures import check_figure_output
 from sci_jax.evaluation.timing import Row, benchmark, describe_machine
 from sci_jax.limits import check_snapshot_size
 
@@ -12,15 +16,29 @@ def _line(row: Row) -> str:
     )
 
 
+def _printed(rows: Iterable[Row]) -> list[Row]:
+    kept = []
+    for row in rows:
+        print(_line(row), flush=True)
+        kept.append(row)
+    return kept
+
+
 def run(arguments: Namespace) -> None:
     check_snapshot_size(*arguments.shape)
-    if arguments.json:
-        check_output(arguments.json, input_files(arguments))
+    for path in filter(None, (arguments.json, arguments.figure)):
+        check_output(path, input_files(arguments) + with_contents(arguments.scenes or []))
+    if arguments.figure:
+        check_figure_output(arguments.figure)
+    elif arguments.scenes:
+        raise InputError("--scenes is for the curve; name its file with --figure")
     load_plugin(arguments)
+    scenes = curve.read_scenes(arguments.scenes, arguments.shape) if arguments.figure else []
     print(_line(machine := describe_machine()), flush=True)
-    cases = []
-    for case in benchmark(arguments.methods, machine, arguments.shape, arguments.weights, arguments.repeats):
-        print(_line(case), flush=True)
-        cases.append(case)
+    cases = _printed(benchmark(arguments.methods, machine, arguments.shape, arguments.weights, arguments.repeats))
+    points = _printed(curve.measure(scenes, arguments.weights, arguments.repeats)) if scenes else []
     if arguments.json:
-        write_json(arguments.json, {"machine": machine, "cases": cases})
+        write_json(arguments.json, {"machine": machine, "cases": cases} | ({"curve": points} if points else {}))
+    if points:
+        scored_on = f"{len(scenes)} given scene(s)" if arguments.scenes else "the demo's scene"
+        curve.draw(arguments.figure, points, scored_on, machine["device"] == "cpu")

@@ -1,0 +1,68 @@
+"""PSNR against seconds, over the settings that trade one for the other."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from sci_jax import physics
+from sci_jax.atomic import PathLike
+from sci_jax.evaluation import metrics
+from sci_jax.evaluation.figures import write_figure
+from sci_jax.evaluation.protocol import expose, find_scenes
+from sci_jax.evaluation.published import PUBLISHED
+from sci_jax.evaluation.timing import Row, Shape, median_seconds, sample_video
+from sci_jax.inference import Reconstructor
+from sci_jax.io.scenes import Scene, read_scene
+
+ROUNDS, ENSEMBLES = (0, 2, 4, 6, 10, 16), (1, 2, 4)
+
+
+def read_scenes(paths: Sequence[PathLike] | None, shape: Shape) -> list[Scene]:
+    if paths:
+        return [read_scene(file) for file in find_scenes(paths).values()]
+    return [Scene(sample_video(shape), physics.random_mask(shape))]
+
+
+def _point(scenes: list[Scene], repeats: int, **options: Any) -> Row:
+    """The mean PSNR with each snapshot alone, and the time for the first snapshot."""
+    scores, calls = [], []
+    for scene in scenes:
+        y, mask, camera = expose(scene)
+        run = Reconstructor(context=0, **camera, **options)
+        scores.append(metrics.psnr(scene.frames, scene.as_seen(run(y, mask).frames)))
+        calls.append(functools.partial(run, y if len(scene.frames) == len(mask) else y[0], mask))
+    return {"psnr": float(np.mean(scores)), "seconds": median_seconds(calls[0], repeats=min(repeats, 3))[0]}
+
+
+def measure(scenes: list[Scene], weights: PathLike | None, repeats: int) -> Iterator[Row]:
+    phases = getattr(Reconstructor(weights=weights, refine=0).compiled.model, "phases", 1)
+    sweeps = {"phases": range(2, phases, 2), "refine": ROUNDS, "ensemble": ENSEMBLES}
+    for option, values in sweeps.items():
+        for value in values:
+            yield {"option": option, "value": value} | _point(scenes, repeats, weights=weights, **{option: value})
+
+
+def draw(path: PathLike, points: list[Row], scored_on: str, on_cpu: bool) -> None:
+    figure = Figure(figsize=(7.5, 5), layout="constrained")
+    axes = figure.subplots()
+    for option in dict.fromkeys(point["option"] for point in points):
+        own = [point for point in points if point["option"] == option]
+        (line,) = axes.plot([p["seconds"] for p in own], [p["psnr"] for p in own], "o-", label=f"sci-jax, --{option}")
+        for point in own:
+            at, offset = (point["seconds"], point["psnr"]), (3, -12) if option == "ensemble" else (-9, 5)
+            axes.annotate(point["value"], at, offset, textcoords="offset points", color=line.get_color(), size=9)
+    timed = {name: (peer.cpu_seconds if on_cpu else peer.h100_seconds, peer.psnr) for name, peer in PUBLISHED.items()}
+    peers = {name: (seconds, psnr) for name, (seconds, psnr) in timed.items() if seconds}
+    label = f"published PSNR on the six scenes; time measured elsewhere, on {'two cores' if on_cpu else 'an H100'}"
+    axes.plot(*zip(*peers.values(), strict=True), "s", color="grey", fillstyle="none", label=label)
+    for name, at in peers.items():
+        axes.annotate(name, at, (-6, 4), textcoords="offset points", color="grey", size=9, ha="right")
+    axes.set(xscale="log", xlabel="seconds for one snapshot", ylabel="PSNR, dB", title=f"sci-jax on {scored_on}")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right", fontsize=8)
+    write_figure(path, figure)
