@@ -3,6 +3,7 @@
     python -m sci_jax.main --config configs/ctm_dun.py[:VARIANT] --config.data.source=DAVIS
 
 full    the paper's size and schedule: days on GPUs. Published score 36.52 dB; we have not run it to the end.
+davis   full, on all 90 scenes of DAVIS 2017 through TFDS.
 tiny    the same stages on a small network, in a few CPU minutes; docs/experiments.md gives its score.
 (none)  full on an accelerator, tiny without one.
 """
@@ -19,8 +20,8 @@ EPOCH_CROPS, EPOCHS = 52_000, 20
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    if variant not in ("", "full", "tiny"):
-        raise InputError(f"configs/ctm_dun.py has the variants full and tiny, not {variant!r}")
+    if variant not in ("", "full", "davis", "tiny"):
+        raise InputError(f"configs/ctm_dun.py has the variants full, davis and tiny, not {variant!r}")
     if not variant and jax.default_backend() == "cpu":
         warn(
             "NO ACCELERATOR WAS FOUND, so this run trains THE TINY VARIANT, not the paper's network. For the real one, "
@@ -30,7 +31,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config = base_config(**PaperNetwork().settings())
     config.camera.mask = "random"
-    config.data.synthetic_share = 0.0
+    config.data.update(source="tfds:davis" if variant == "davis" else "", synthetic_share=0.0)
     if variant == "tiny":
         config.model.update(channels=32, blocks=1, heads=1, group=(2, 4, 4))
         config.update(batch=jax.device_count(), checkpoint_every=100)

@@ -20,7 +20,7 @@ from sci_jax.atomic import write_json
 from sci_jax.cli.reporting import run_command
 from sci_jax.data import synthetic
 from sci_jax.evaluation.figures import save_page
-from sci_jax.evaluation.protocol import find_scenes, score_scene
+from sci_jax.evaluation.protocol import Scores, find_scenes, mean_scores, score_scene
 from sci_jax.inference import enable_compilation_cache
 from sci_jax.io.scenes import Scene, read_scene
 from sci_jax.main import load_config
@@ -28,9 +28,9 @@ from sci_jax.training import train_and_evaluate
 
 CONFIG = Path(__file__).parent.parent / "configs" / "ctm_dun.py"
 SMALL_SIDE = 128
-Row = tuple[str, float, str]  # what was run, our PSNR, and the published figure
+Row = tuple[str, Scores, str]  # what was run, our scores, and the published figure
 
-# Each changes a network of one phase with no estimator.
+# Each changes the whole network, with its three phases.
 ABLATIONS: dict[str, tuple[dict[str, Any], str]] = {
     "without BDA": ({"attention": ("dilated",)}, "31.11"),
     "without DSA": ({"attention": ("blocked",)}, "31.04"),
@@ -76,13 +76,12 @@ class Study:
         train_and_evaluate(config, folder)
         return folder / "weights.safetensors"
 
-    def score(self, scenes: list[Scene] | None = None, **options: Any) -> float:
-        return float(
-            np.mean([score_scene(scene, gain=1, noise=0, **options)["psnr"] for scene in scenes or self.scenes])
-        )
+    def score(self, scenes: list[Scene] | None = None, **options: Any) -> Scores:
+        mean = mean_scores(score_scene(scene, gain=1, noise=0, **options) for scene in scenes or self.scenes)
+        return {"psnr": mean["psnr"], "ssim": mean["ssim"], "seconds": mean["seconds"] / mean["snapshots"]}
 
-    def score_phases(self, phases: int, name: str = "", **model: Any) -> float:
-        return self.score(weights=self.train(name or f"{phases} phases", phases=phases, uncertainty=False, **model))
+    def score_phases(self, phases: int) -> Scores:
+        return self.score(weights=self.train(f"{phases} phases", phases=phases, uncertainty=False))
 
     def table1(self) -> Iterator[Row]:
         yield "CTM-SCI", self.score(weights=self.train("whole")), "36.52"
@@ -104,7 +103,7 @@ class Study:
         weights = self.train("whole")
         yield "the training mask", self.score(weights=weights), "36.52"
 
-        def under(make: Callable[..., np.ndarray], seed: int) -> float:
+        def under(make: Callable[..., np.ndarray], seed: int) -> Scores:
             scenes = [dataclasses.replace(scene, mask=make(scene.mask.shape, seed=seed)) for scene in self.scenes]
             return self.score(scenes, weights=weights)
 
@@ -113,9 +112,9 @@ class Study:
         yield "a mask that does not shift", under(sci_jax.random_mask, 3), ""
 
     def table4(self) -> Iterator[Row]:
-        yield "whole block", self.score_phases(1), ""
+        yield "whole block", self.score(weights=self.train("whole")), "36.52"
         for name, (change, published) in ABLATIONS.items():
-            yield name, self.score_phases(1, name, **change), published
+            yield name, self.score(weights=self.train(f"whole {name}", **change)), published
 
     def table5(self) -> Iterator[Row]:
         for phases, published in enumerate(("35.51", "36.12", "36.29", "36.37"), 1):
@@ -135,9 +134,11 @@ def run(arguments: argparse.Namespace) -> None:
     enable_compilation_cache()
     study = Study(arguments)
     if rows := list(getattr(study, arguments.what)()):
-        write_json(study.folder / f"{arguments.what}.json", {name: psnr for name, psnr, _ in rows})
-        print(f"| {arguments.what} | ours, {arguments.scale} scale | published |\n|---|---|---|")
-        print(*(f"| {name} | {psnr:.2f} | {published} |" for name, psnr, published in rows), sep="\n")
+        write_json(study.folder / f"{arguments.what}.json", {name: scores for name, scores, _ in rows})
+        print(f"| {arguments.what}, {arguments.scale} scale | PSNR | SSIM | seconds a snapshot | published PSNR |")
+        print("|---|---|---|---|---|")
+        for name, scores, published in rows:
+            print(f"| {name} | {scores['psnr']:.2f} | {scores['ssim']:.3f} | {scores['seconds']:.3g} | {published} |")
 
 
 def main() -> int:

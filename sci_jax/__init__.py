@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from sci_jax.errors import CaptureWarning, InputError
+from sci_jax.lazy import submodules
 from sci_jax.moved import MovedModules
 
 if TYPE_CHECKING:
@@ -50,4 +51,4 @@ def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"sci_jax.{module}"), name)
-    raise AttributeError(f"module 'sci_jax' has no attribute {name!r}")
+    return submodules(__name__)(name)

@@ -68,6 +68,8 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             if draft.is_file():
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
+            elif target.is_dir():
+                target.rmdir()  # Windows replaces no folder, not even an empty one
             draft.replace(target)
 
 

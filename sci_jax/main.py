@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,24 +15,43 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 
+def _config_folder() -> Path:
+    """A clone's own, or the copy that the wheel holds."""
+    package = Path(__file__).parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def split_config(name: str) -> tuple[Path, str]:
+    """`FILE[:VARIANT]` as its parts. A Windows drive's colon is part of the file, and a bare name is one of ours."""
+    stem_end = found.end() if (found := re.search(r"\.py(?=:|$)", name)) else 0
+    rest, _, variant = name[stem_end:].partition(":")
+    file = name[:stem_end] + rest
+    ours = {path.stem: path for path in _config_folder().glob("*.py")}
+    if Path(file).is_file():
+        return Path(file), variant
+    if file in ours:
+        return ours[file], variant
+    raise InputError(f"{name}: no such config file; those of the package are {', '.join(sorted(ours))}")
+
+
 def load_config(name: str, overrides: Sequence[str] = ()) -> "ConfigDict":
     """The config of `FILE[:VARIANT]`, with overrides such as `--config.batch=4`."""
     from absl import flags
     from ml_collections import config_flags
 
     def parse(arguments: Sequence[str]) -> "ConfigDict":
-        values = flags.FlagValues()
-        config_flags.DEFINE_config_file("config", flag_values=values, sys_argv=["main", *arguments])
+        get_config, values = runpy.run_path(str(file))["get_config"], flags.FlagValues()
+        config = get_config(variant) if variant else get_config()
+        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=["main", *arguments])
         values(["main", *arguments])
         return values.config
 
     for override in overrides:
         if not re.match(r"--config\.[\w.]+=", override):  # `--config.flag false` would leave the flag true
             raise InputError(f"cannot read {override!r}; write an override as --config.FIELD=VALUE")
-    if not Path(name.split(":")[0]).is_file():
-        raise InputError(f"{name}: no such config file")
+    file, variant = split_config(name)
     try:
-        return parse([f"--config={name}", *overrides])
+        return parse(overrides)
     except (AttributeError, KeyError, IndexError, TypeError, ValueError, SyntaxError, flags.Error) as error:
         if isinstance(error, InputError):
             raise
@@ -46,8 +66,8 @@ def _train(arguments: argparse.Namespace, overrides: list[str]) -> None:
     if arguments.coordinator:  # first, since a config may ask JAX for its devices
         join_cluster(arguments.coordinator, arguments.processes, arguments.process_id)
     enable_compilation_cache()
-    file, _, variant = arguments.config.partition(":")
-    default_workdir = Path("runs", "-".join(filter(None, [Path(file).stem, variant])))
+    file, variant = split_config(arguments.config)
+    default_workdir = Path("runs", "-".join(filter(None, [file.stem, variant])))
     train_and_evaluate(load_config(arguments.config, overrides), arguments.workdir or default_workdir)
 
 
@@ -58,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="Set any field of the config with --config.FIELD=VALUE.",
         allow_abbrev=False,
     )
-    parser.add_argument("--config", required=True, metavar="FILE[:VARIANT]")
+    parser.add_argument("--config", required=True, metavar="FILE[:VARIANT]", help="or ctm_dun, compact, refiner")
     parser.add_argument("--workdir", metavar="DIR", help="default: runs/ and the config's name")
     parser.add_argument("--coordinator", metavar="auto|HOST:PORT", help="join other hosts; HOST is process 0's")
     parser.add_argument("--processes", type=int, metavar="N")

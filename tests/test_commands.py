@@ -1,5 +1,6 @@
 import json
 import signal
+import types
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import tifffile
 from PIL import Image
 
 import sci_jax
+from sci_jax.evaluation import timing
 from sci_jax.io.writers import write_videos
 from tests.helpers import finish, in_colour, psnr, run_python, start_python
 
@@ -194,11 +196,21 @@ np.save("out.npy", load("cpu").call(*np.load("in.npz").values(), np.float32(0)))
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), [expected.frames, expected.uncertainty], atol=1e-4)
 
 
-def test_benchmark_reports_consistent_figures(cli, tiny_weights, tmp_path):
+def test_timing_leaves_out_the_warm_up_and_takes_the_median(monkeypatch):
+    clock = types.SimpleNamespace(now=0)
+    monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def lasting(*seconds):
+        durations = iter(seconds)
+        return lambda: setattr(clock, "now", clock.now + next(durations))
+
+    assert timing.median_seconds(lasting(100, 1, 9, 2), lasting(100, 5, 4, 6), repeats=3) == [2, 5]
+
+
+def test_benchmark_counts_the_work_and_tries_larger_sizes(cli, tiny_weights, tmp_path):
     flags = "--methods", "compact", "--shape", "2,8,8", "--repeats", "1", "--weights", tiny_weights
     assert cli("benchmark", "--json", tmp_path / "times.json", *flags)[0] == 0
     first, *larger = json.loads((tmp_path / "times.json").read_text())["cases"]
-    assert first["speedup"] == pytest.approx(first["plain_seconds"] / first["latency_seconds"])
     # Two phases on 2x8x8 tokens: the encoder alone has 9 x 96 x 32 weights, and attention pads the frames to four.
     assert 1 < first["gflop"] * 1e9 / (2 * 2 * 128 * 9 * 96 * 32) < 4
     assert [row["shape"] for row in larger] == [[2, 16, 16], [2, 32, 32], [8, 8, 8]]

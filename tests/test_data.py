@@ -4,7 +4,7 @@ from PIL import Image
 
 from sci_jax import InputError
 from sci_jax.data import sources
-from sci_jax.data.corpus import load_corpus
+from sci_jax.data.corpus import held_out_names, load_corpus
 from sci_jax.data.sampler import CropSampler, MixedSampler, with_bayer_plane
 from sci_jax.io.writers import write_videos
 from tests.helpers import run_python
@@ -33,9 +33,15 @@ def test_davis_layout_is_decoded_once_in_order_and_split_by_whole_clips(tmp_path
     monkeypatch.setattr(sources, "iter_folder", lambda folder: pytest.fail("decoded again"))
     again = load(tmp_path / "DAVIS", tmp_path, synthetic_clips=20, seed=5)
     assert again.held_out_names == first.held_out_names
-    # The darkest and brightest clips are training clips, or the held-out one would show past their range.
-    low, high = (pick(int(v) for p in first.training for v in p[0][:, 0, 0]) for pick in (min, max))
-    assert all(low - 6 <= clip[0].min() and clip[0].max() <= high + 6 for clip in again.synthetic)
+
+
+def test_no_synthetic_clip_is_cut_from_a_held_out_one(tmp_path):
+    (held_out,) = held_out_names(names := ["bear", "bus", "cows"], 0.075)
+    for name in names:
+        flat_frames(tmp_path / "clips" / name, [250 if name == held_out else 20] * 12, (110, 130))
+    corpus = load(tmp_path / "clips", tmp_path, synthetic_clips=20, slowed_clips=10)
+    assert corpus.held_out[0][0].min() == 250 and len(corpus.synthetic) == 30
+    assert max(clip[0].max() for clip in corpus.synthetic) < 60
 
 
 def test_a_changed_clip_is_decoded_again(tmp_path):
@@ -82,9 +88,9 @@ class SmallDavis(tfds.core.GeneratorBasedBuilder):
         video = tfds.features.Sequence({"frames": tfds.features.Image(shape=(None, None, 3))})
         return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict({"video": video}))
     def _split_generators(self, manager):
-        return {"train": self._generate_examples()}
-    def _generate_examples(self):
-        for clip in range(3):
+        return {"train": self._generate_examples([0, 1]), "validation": self._generate_examples([2])}
+    def _generate_examples(self, clips):
+        for clip in clips:
             yield clip, {"video": {"frames": [png(10 * clip + t) for t in range(4)]}}
 
 offline = tfds.download.DownloadConfig(try_download_gcs=False)

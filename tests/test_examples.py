@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sci_jax
-from tests.helpers import ROOT, run_python
+from tests.helpers import ROOT, psnr, run_python
 
 pytestmark = pytest.mark.examples
 
@@ -49,8 +49,12 @@ def test_a_table_of_the_paper(scene, tmp_path):
     small = [f"--config.stages.{stage}.steps=1" for stage in ("mean", "variance", "phases")]
     small += ["--config.model.channels=4", "--config.model.fusion=False", "--config.data.synthetic_clips=2"]
     places = "--scenes", scene, "--workdir", tmp_path
-    assert "36.47" in run_python("-m", "experiments.paper", "table3", "--scale", "small", *places, *small)
-    assert len(set(json.loads((tmp_path / "small" / "table3.json").read_text()).values())) == 4
+    printed = run_python("-m", "experiments.paper", "table3", "--scale", "small", *places, *small)
+    rows, stored = json.loads((tmp_path / "small" / "table3.json").read_text()), np.load(scene)
+    weights = tmp_path / "small" / "whole" / "weights.safetensors"
+    frames = sci_jax.reconstruct(stored["meas"], stored["mask"], weights=weights, gain=1, noise=0).frames
+    assert f"| the training mask | {np.mean(list(map(psnr, stored['orig'], frames))):.2f} | " in printed
+    assert len({row["psnr"] for row in rows.values()}) == len({row["ssim"] for row in rows.values()}) == 4
 
 
 def test_first_contact_with_a_gpu_rehearses(tmp_path):

@@ -1,5 +1,6 @@
 import ast
 import importlib
+import re
 
 import pytest
 
@@ -52,3 +53,20 @@ def test_import_paths_of_the_first_release_work(path):
 def test_start_up_leaves_heavy_libraries_alone(module, heavy):
     loaded = set(run_python("-c", f"import sys, {module}; print(*sys.modules)").split())
     assert module in loaded and not loaded & heavy
+
+
+def test_every_dotted_name_in_the_api_page_resolves_after_one_import():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    names = set(re.findall(r"\bsci_jax(?:\.\w+)+", page))
+    assert len(names) > 15
+    # Each in a copy of the fresh process, so that no earlier name has imported it.
+    script = """
+import os, sys, sci_jax
+import jax, flax.linen
+for name in sys.argv[1:]:
+    if os.fork() == 0:
+        eval(name)
+        os._exit(0)
+    assert os.wait()[1] == 0, name
+"""
+    run_python("-c", script, *sorted(names))

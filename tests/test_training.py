@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 import sci_jax
 from sci_jax import CaptureWarning
 from sci_jax.main import load_config, main
-from sci_jax.models import CompactNetwork, Estimate, GroupRefiner, PaperNetwork, Runtime
+from sci_jax.models import CompactNetwork, Estimate, GroupRefiner, PaperNetwork, Runtime, build_model
 from sci_jax.models.weights import load_refiner, load_weights, save_weights
 from sci_jax.training import losses, optimizers, train_and_evaluate
 from sci_jax.training.finetune import finetune
@@ -63,7 +63,7 @@ def test_bare_config_says_that_it_is_tiny_and_full_insists():
     with pytest.warns(CaptureWarning, match=r"TINY VARIANT.*:full"):
         assert load_config(PAPER).model.channels == 32
     full = load_config(f"{PAPER}:full")
-    assert full.model.to_dict() == PaperNetwork().settings()
+    assert sum(map(np.prod, build_model(full.model.to_dict()).weight_shapes().values())) == 81_934_904  # as published
     assert (full.stages.phases.steps * full.batch, full.stages.phases.rate) == (20 * 52_000, 5e-5)
 
 

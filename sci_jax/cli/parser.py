@@ -132,6 +132,13 @@ def _add_output(command: argparse.ArgumentParser, metavar: str, explanation: str
     command.add_argument("-o", "--output", required=True, metavar=metavar, help=explanation)
 
 
+def method_parser() -> argparse.ArgumentParser:
+    """For the flags of one `evaluate --run`."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    _add_model(parser)
+    return parser
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("sci-jax", description="Video snapshot compressive imaging.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"sci-jax {__version__}")
@@ -184,6 +191,16 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("paths", nargs="+", metavar="PATH", help="files that hold orig and mask, or folders of them")
     command.add_argument("--mask", metavar="FILE", help="in place of each scene's own")
     command.add_argument("--json", metavar="FILE")
+    group = command.add_argument_group("comparing", "The first three may be given several times.")
+    several: dict[str, Any] = {"action": "append", "default": []}
+    group.add_argument(
+        "--run", metavar="NAME=FLAGS", help="run these model options, as in 'fast=--refine 2'", **several
+    )
+    group.add_argument("--results", metavar="NAME=PATH", help="score the frames that another program saved", **several)
+    group.add_argument("--table", metavar="FILE", help="md, tex or csv", **several)
+    group.add_argument("--results-only", action="store_true", help="run nothing")
+    group.add_argument("--save-frames", metavar="DIR", help="writes DIR/NAME/SCENE.npz for each run")
+    group.add_argument("--figure", metavar="FILE", help="the methods side by side: png, pdf, svg or jpg")
     command.add_argument("--add-noise", type=level, default=0.0, metavar="SIGMA", help="to the simulated snapshots")
     command.add_argument("--frames", type=positive, metavar="T", help="in each snapshot, under --shear")
     _add_layout(command)

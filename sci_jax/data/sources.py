@@ -76,8 +76,15 @@ def _tfds_clips(name: str) -> list[Clip]:
         raise InputError(f"{TFDS_PREFIX}{name}: needs tensorflow-datasets, from sci-jax's `tfds` extra") from error
     try:
         # With no data_dir argument TFDS picks ArrayRecord, which reads without TensorFlow. TFDS_DATA_DIR still works.
-        dataset = tfds.data_source(name, split="train")
+        splits = tfds.data_source(name)
     except Exception as error:  # TFDS has no common base for its errors
-        raise InputError(f"{TFDS_PREFIX}{name}: cannot be opened: {str(error).strip().splitlines()[0]}") from error
-    stamp = str(dataset.dataset_info.data_dir)
-    return [Clip(f"{name}-{i}", stamp, functools.partial(_tfds_frames, dataset, i)) for i in range(len(dataset))]
+        cause = str(error).strip().partition("\n")[0]
+        advice = "TFDS needs TensorFlow to build a data set the first time; a folder of frames needs neither"
+        raise InputError(f"{TFDS_PREFIX}{name}: cannot be opened: {cause}. {advice}") from error
+    clips = []
+    for split, dataset in sorted(splits.items()):
+        prefix, stamp = name if split == "train" else f"{name}-{split}", str(dataset.dataset_info.data_dir)
+        clips += [
+            Clip(f"{prefix}-{i}", stamp, functools.partial(_tfds_frames, dataset, i)) for i in range(len(dataset))
+        ]
+    return clips

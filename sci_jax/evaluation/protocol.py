@@ -41,13 +41,21 @@ def expose(scene: Scene, noise: float = 0.0, seed: int = 0) -> tuple[np.ndarray,
     return y, mask, {"bayer": scene.bayer, "shear": step}
 
 
+def score_frames(scene: Scene, frames: np.ndarray) -> Scores:
+    if min(scene.mask.shape[1:]) < metrics.SSIM_WINDOW:
+        raise InputError(f"frames under {metrics.SSIM_WINDOW} pixels a side cannot be scored")
+    return {"psnr": metrics.psnr(scene.frames, frames), "ssim": metrics.ssim(scene.frames, frames)}
+
+
 def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **options: Any) -> Scores:
+    return run_scene(scene, add_noise, seed, **options)[1]
+
+
+def run_scene(scene: Scene, add_noise: float = 0.0, seed: int = 0, **options: Any) -> tuple[np.ndarray, Scores]:
     """Each snapshot is reconstructed alone, and colour is scored on the mosaic. `seconds` leaves out compilation.
 
     `rgb_psnr` and `context_psnr`, for which neighbouring snapshots are refined together, are separate figures.
     """
-    if min(scene.mask.shape[1:]) < metrics.SSIM_WINDOW:
-        raise InputError(f"frames under {metrics.SSIM_WINDOW} pixels a side cannot be scored")
     y, mask, camera = expose(scene, add_noise, seed)
     options |= camera
     alone: dict[str, Any] = options | {"context": 0}
@@ -57,7 +65,7 @@ def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **option
     seconds = time.perf_counter() - run.compile_seconds - began
 
     truth, frames = scene.frames, scene.as_seen(result.frames)
-    scores = {"psnr": metrics.psnr(truth, frames), "ssim": metrics.ssim(truth, frames)}
+    scores = score_frames(scene, frames)
     if run.compiled_refiner and options.get("context") != 0:
         together = scene.as_seen(Reconstructor(**options)(y, mask).frames) if len(truth) > len(mask) else frames
         scores["context_psnr"] = metrics.psnr(truth, together)
@@ -67,7 +75,7 @@ def score_scene(scene: Scene, *, add_noise: float = 0.0, seed: int = 0, **option
         deviation = scene.as_seen(result.uncertainty)
         scores["coverage"] = metrics.coverage(truth, frames, deviation)
         scores["rank_correlation"] = metrics.rank_correlation(truth, frames, deviation)
-    return scores | {"seconds": seconds, "snapshots": len(truth) // len(mask)}
+    return frames, scores | {"seconds": seconds, "snapshots": len(truth) // len(mask)}
 
 
 def score_files(

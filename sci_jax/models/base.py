@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.errors import ScopeParamShapeError
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
@@ -70,6 +71,11 @@ class Method(nn.Module):
     @nn.nowrap
     def _draw_weights(self, key: Array) -> Weights:
         variables = self.clone(runtime=Runtime()).init(key, *self.example_inputs())
+        if others := sorted(variables.keys() - {"params"}):
+            raise InputError(
+                f"{type(self).__name__} keeps variables in {others[0]!r}, as BatchNorm does, and only parameters are "
+                "trained and stored; use LayerNorm or GroupNorm"
+            )
         return flatten_dict(variables.get("params", {}), sep=".")
 
     @nn.nowrap
@@ -82,6 +88,19 @@ class Method(nn.Module):
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = jax.eval_shape(lambda: self._draw_weights(jax.random.key(0)))
         return {name: tensor.shape for name, tensor in shapes.items()}
+
+    @nn.nowrap
+    def _applied(self, weights: Weights, y: Snapshots, mask: Frames, *others: Any, **choices: Any) -> Estimate:
+        try:
+            with self.runtime.precision():
+                estimate: Any = self.apply({"params": unflatten_dict(weights, sep=".")}, y, mask, *others, **choices)
+        except ScopeParamShapeError as error:
+            made_for, asked = ("x".join(map(str, each.shape[1:])) for each in (self.example_inputs()[1], mask))
+            raise InputError(
+                f"the weights of {type(self).__name__} depend on the frame count or size: they fit {made_for}, not "
+                f"{asked}. Make them independent of it, or override example_inputs to give the one shape that it takes"
+            ) from error
+        return estimate
 
 
 class Model(Method):
@@ -111,10 +130,7 @@ class Model(Method):
     @nn.nowrap
     def run(self, weights: Weights, y: Snapshots, mask: Frames, noise: NoiseLevels, method: str = "") -> Estimate:
         """`apply`, for weights by dotted name."""
-        variables = {"params": unflatten_dict(weights, sep=".")}
-        with self.runtime.precision():
-            estimate: Any = self.apply(variables, y, mask, noise, method=method or None)
-        return estimate
+        return self._applied(weights, y, mask, noise, method=method or None)
 
 
 def stacked_axes(name: str) -> int:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from sci_jax.models.attention import GroupAttention
 from sci_jax.models.base import Features, Runtime
 from sci_jax.models.grouping import Grouping
-from sci_jax.models.layers import Conv, LayerNorm
+from sci_jax.models.layers import Conv
 
 
 class FeatureFusion(nn.Module):
@@ -44,7 +44,7 @@ class CTMBlock(nn.Module):
         spans = (self.group[0], *(side * (self.dilation or 1) for side in self.group[1:]))
         z = x
         for number, kind in enumerate(self.attention, 1):
-            z = LayerNorm(name=f"norm{number}")(z)
+            z = nn.LayerNorm(1e-5, z.dtype, use_fast_variance=False, name=f"norm{number}")(z)
             # Padding is attended to, not masked, as in the authors' definition.
             z = jnp.pad(z, [(0, 0), *((0, -n % span) for n, span in zip(z.shape[1:4], spans, strict=True)), (0, 0)])
             grouping = Grouping(kind, self.group, self.dilation)

@@ -4,7 +4,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array
 
 from sci_jax.models import cpu_kernels
@@ -76,17 +75,6 @@ class Dense(nn.Module):
         kernel = _kernel(self, (x.shape[-1], self.features), self.gain, self.runtime.dtype)
         x = x.astype(kernel.dtype)
         return _add_bias(self, cpu_kernels.dense(x, kernel) if self.runtime.cpu_kernels else x @ kernel)
-
-
-class LayerNorm(nn.Module):
-    """Normalises the channels, in float32 whatever the input's type."""
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
-        z = x.astype(jnp.float32)
-        z = z - z.mean(-1, keepdims=True)
-        return _add_bias(self, z * jax.lax.rsqrt((z * z).mean(-1, keepdims=True) + 1e-5) * scale).astype(x.dtype)
 
 
 def stack(module: type[nn.Module], length: int, runtime: Runtime) -> Any:

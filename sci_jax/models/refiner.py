@@ -5,7 +5,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float
 
 from sci_jax.models.base import Estimate, Frames, Method, Registry, Snapshots, Weights
@@ -33,9 +32,7 @@ class Refiner(Method):
     @nn.nowrap
     def run(self, weights: Weights, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
         """`apply`, for weights by dotted name."""
-        with self.runtime.precision():
-            estimate: Any = self.apply({"params": unflatten_dict(weights, sep=".")}, y, mask, noise, first)
-        return estimate
+        return self._applied(weights, y, mask, noise, first)
 
 
 _REFINERS = Registry[Refiner]("refiner")

@@ -1,6 +1,8 @@
 """Training: one loop that runs the stages that a config lists."""
 
+from sci_jax.lazy import submodules
 from sci_jax.training.config import base_config, stage_config
 from sci_jax.training.loop import train_and_evaluate
 
 __all__ = ["base_config", "stage_config", "train_and_evaluate"]
+__getattr__ = submodules(__name__)

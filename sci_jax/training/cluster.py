@@ -1,5 +1,7 @@
 """Several hosts in one run."""
 
+import os
+
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
@@ -7,10 +9,17 @@ from jax.experimental import multihost_utils
 from sci_jax.errors import InputError
 
 
+def _local_devices() -> list[int] | None:
+    """Under Slurm, JAX gives each process one GPU. A process that has its node to itself names none, and gets all."""
+    tasks, nodes = os.environ.get("SLURM_NTASKS"), os.environ.get("SLURM_STEP_NUM_NODES")
+    return [] if tasks and tasks == nodes and "JAX_LOCAL_DEVICE_IDS" not in os.environ else None
+
+
 def join_cluster(coordinator: str, processes: int | None, process_id: int | None) -> None:
     """Call before any other use of JAX. A `coordinator` of "auto" asks Slurm, MPI or the cloud environment."""
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM, on which we save and stop
     if coordinator == "auto":
-        jax.distributed.initialize()
+        jax.distributed.initialize(local_device_ids=_local_devices())
     elif processes is None or process_id is None:
         raise InputError("--coordinator HOST:PORT needs --processes and --process-id")
     else:

@@ -1,0 +1,54 @@
+"""What we rely on from Slurm, Windows and an installed wheel."""
+
+import shutil
+import socket
+from pathlib import Path
+
+from sci_jax.atomic import atomic_path
+from sci_jax.main import load_config
+from tests.helpers import ROOT, run_python
+
+
+def test_under_slurm_a_lone_process_keeps_all_the_gpus_of_its_node(monkeypatch):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    slurm = {"JOB_ID": 1, "STEP_NODELIST": "localhost", "STEP_NUM_NODES": 1, "NTASKS": 1, "PROCID": 0, "LOCALID": 0}
+    for name, value in slurm.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    for name in ("JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_BIND_ADDRESS"):
+        monkeypatch.setenv(name, address)
+    script = """
+import jax
+from sci_jax.training.cluster import join_cluster
+join_cluster("auto", None, None)
+print("visible:", jax.config.read("jax_cuda_visible_devices"))
+"""
+    assert "visible: all" in run_python("-c", script)
+
+
+def test_a_configs_path_may_hold_a_drives_colon(tmp_path):
+    (folder := tmp_path / "C:").mkdir()
+    file = shutil.copy(ROOT / "configs" / "compact.py", folder)
+    assert load_config(file).model.phases == 8
+    assert load_config(f"{file}:tiny", ["--config.batch=3"]).to_dict().items() >= {"batch": 3}.items()
+    assert load_config(f"{file}:tiny").model.phases == 2
+
+
+def test_our_configs_are_found_by_name_from_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_config("ctm_dun:davis").data.source == "tfds:davis"
+
+
+def test_an_empty_folder_is_replaced_where_a_rename_cannot(tmp_path, monkeypatch):
+    def as_on_windows(source, target):
+        if target.is_dir():
+            raise PermissionError(13, "Access is denied")
+        source.rename(target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    (tmp_path / "frames").mkdir()
+    with atomic_path(tmp_path / "frames") as draft:
+        draft.mkdir()
+        (draft / "0.png").touch()
+    assert (tmp_path / "frames" / "0.png").exists()
