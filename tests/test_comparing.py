@@ -50,7 +50,9 @@ def test_saved_frames_score_alike_in_any_form(form, truth, cli):
         SAVERS[form](name, frames, np.where(frames > 0.5, frames - error, frames + error))
     assert cli("evaluate", "scenes", "--results", "Net=theirs", "--results-only", "--json", "scores.json")[0] == 0
     scenes = report()["methods"]["Net"]["scenes"]
-    assert [scenes[name]["psnr"] for name in truth] == pytest.approx([20, 26.02], abs=0.2 if form == "pictures" else 0.01)
+    assert [scenes[name]["psnr"] for name in truth] == pytest.approx(
+        [20, 26.02], abs=0.2 if form == "pictures" else 0.01
+    )
 
 
 def test_a_result_that_overshoots_is_not_taken_for_bytes(truth, cli):
