@@ -13,7 +13,7 @@ from sci_jax.atomic import PathLike
 from sci_jax.evaluation import metrics
 from sci_jax.evaluation.figures import write_figure
 from sci_jax.evaluation.protocol import expose, find_scenes
-from sci_jax.evaluation.published import PUBLISHED
+from sci_jax.evaluation.published import PUBLISHED, as_six_scenes
 from sci_jax.evaluation.timing import Row, Shape, median_seconds, sample_video
 from sci_jax.inference import Reconstructor
 from sci_jax.io.scenes import Scene, read_scene
@@ -21,10 +21,10 @@ from sci_jax.io.scenes import Scene, read_scene
 ROUNDS, ENSEMBLES = (0, 2, 4, 6, 10, 16), (1, 2, 4)
 
 
-def read_scenes(paths: Sequence[PathLike] | None, shape: Shape) -> list[Scene]:
+def read_scenes(paths: Sequence[PathLike] | None, shape: Shape) -> dict[str, Scene]:
     if paths:
-        return [read_scene(file) for file in find_scenes(paths).values()]
-    return [Scene(sample_video(shape), physics.random_mask(shape))]
+        return {name: read_scene(file) for name, file in find_scenes(paths).items()}
+    return {"the demo's scene": Scene(sample_video(shape), physics.random_mask(shape))}
 
 
 def _point(scenes: list[Scene], repeats: int, **options: Any) -> Row:
@@ -46,7 +46,22 @@ def measure(scenes: list[Scene], weights: PathLike | None, repeats: int) -> Iter
             yield {"option": option, "value": value} | _point(scenes, repeats, weights=weights, **{option: value})
 
 
-def draw(path: PathLike, points: list[Row], scored_on: str, on_cpu: bool) -> None:
+def _mark_peers(axes: Any, on_cpu: bool, same_scenes: bool) -> None:
+    """Their scores hold on the six scenes only. Beside others, a line marks just their time."""
+    timed = {name: (peer.cpu_seconds if on_cpu else peer.h100_seconds, peer.psnr) for name, peer in PUBLISHED.items()}
+    peers = {name: (seconds, psnr) for name, (seconds, psnr) in timed.items() if seconds}
+    label, grey = f"peers' time, measured elsewhere on {'two cores' if on_cpu else 'an H100'}", {"color": "grey"}
+    if same_scenes:
+        axes.plot(*zip(*peers.values(), strict=True), "s", fillstyle="none", label=f"{label}; published PSNR", **grey)
+    for number, (name, (seconds, psnr)) in enumerate(peers.items()):
+        if same_scenes:
+            axes.annotate(name, (seconds, psnr), (-6, 4), textcoords="offset points", size=9, ha="right", **grey)
+        else:
+            axes.axvline(seconds, linestyle=":", label=None if number else label, **grey)
+            axes.text(seconds, 0.3, name, transform=axes.get_xaxis_transform(), rotation=90, ha="right", **grey)
+
+
+def draw(path: PathLike, points: list[Row], scenes: Sequence[str], on_cpu: bool) -> None:
     figure = Figure(figsize=(7.5, 5), layout="constrained")
     axes = figure.subplots()
     for option in dict.fromkeys(point["option"] for point in points):
@@ -55,13 +70,10 @@ def draw(path: PathLike, points: list[Row], scored_on: str, on_cpu: bool) -> Non
         for point in own:
             at, offset = (point["seconds"], point["psnr"]), (3, -12) if option == "ensemble" else (-9, 5)
             axes.annotate(point["value"], at, offset, textcoords="offset points", color=line.get_color(), size=9)
-    timed = {name: (peer.cpu_seconds if on_cpu else peer.h100_seconds, peer.psnr) for name, peer in PUBLISHED.items()}
-    peers = {name: (seconds, psnr) for name, (seconds, psnr) in timed.items() if seconds}
-    label = f"published PSNR on the six scenes; time measured elsewhere, on {'two cores' if on_cpu else 'an H100'}"
-    axes.plot(*zip(*peers.values(), strict=True), "s", color="grey", fillstyle="none", label=label)
-    for name, at in peers.items():
-        axes.annotate(name, at, (-6, 4), textcoords="offset points", color="grey", size=9, ha="right")
-    axes.set(xscale="log", xlabel="seconds for one snapshot", ylabel="PSNR, dB", title=f"sci-jax on {scored_on}")
+    _mark_peers(axes, on_cpu, same_scenes=as_six_scenes(scenes) is not None)
+    scored_on = ", ".join(scenes) if len(scenes) <= 6 else f"{len(scenes)} scenes"
+    axes.set_title(f"sci-jax on {scored_on}", parse_math=False)
+    axes.set(xscale="log", xlabel="seconds for one snapshot", ylabel="PSNR, dB")
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right", fontsize=8)

@@ -1,8 +1,16 @@
 """Other methods' figures on the six scenes. None of the scores was measured here."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 SIX_SCENES = ("kobe", "traffic", "runner", "drop", "aerial", "crash")
+
+
+def as_six_scenes(names: Iterable[str]) -> list[str] | None:
+    """Their usual names, such as kobe for kobe32, if they are just the six."""
+    keys = [re.sub(r"\d+$", "", name.lower()) for name in names]
+    return keys if sorted(keys) == sorted(SIX_SCENES) else None
 
 
 class Published(NamedTuple):

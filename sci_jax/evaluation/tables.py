@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sci_jax.atomic import PathLike, atomic_path
 from sci_jax.errors import InputError
 from sci_jax.evaluation.protocol import Scores, mean_scores
-from sci_jax.evaluation.published import PUBLISHED, SIX_SCENES
+from sci_jax.evaluation.published import PUBLISHED, SIX_SCENES, as_six_scenes
 
 _LATEX_WORDS = {
     "\\": "textbackslash",
@@ -31,8 +31,7 @@ class Row(NamedTuple):
 
 def _published_rows(scenes: Sequence[str]) -> list[Row]:
     """Only beside the six scenes, on which they were measured."""
-    keys = [re.sub(r"\d+$", "", scene.lower()) for scene in scenes]
-    if sorted(keys) != sorted(SIX_SCENES):
+    if (keys := as_six_scenes(scenes)) is None:
         return []
     rows = []
     for name, peer in PUBLISHED.items():
