@@ -92,6 +92,8 @@ class GroupRefiner(Refiner):
         super().__post_init__()
 
     def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
+        if self.is_initializing():
+            return first  # there are no weights to find, and tracing the rounds would delay every start
         deviation = deviation_of(first)
         problem = Problem(y, mask, noise, deviation)
 
