@@ -133,13 +133,12 @@ def test_a_refiner_of_ones_own_travels_in_a_weights_file(truth, cli, tmp_path):
     assert json.loads(str(out["record"]))["refiner"] == {"name": "brighten", "rounds": 2}
 
 
-def test_format_2_files_still_give_their_results(truth):
+def test_format_2_files_still_give_their_results():
     """Never regenerate these files: they stand for weights that users hold."""
     folder, mask = DATA / "format2", MASK[:4, :24, :24]
     refiner, weights = load_refiner(folder / "own_refiner.safetensors")
     assert (refiner.rounds, weights["step"].tolist()) == (3, [0.25])
-    result = reconstruct(
-        simulate(truth[:4, :24, :24], mask), mask, weights=folder / "groups.safetensors", gain=1, dark=0
-    )
+    truth = np.load(folder / "scenes.npz")["groups"]  # stored, since OpenCV's releases draw the demo differently
+    result = reconstruct(simulate(truth, mask), mask, weights=folder / "groups.safetensors", gain=1, dark=0)
     # Rounding on another machine may swap the last member of a group.
     assert np.abs(result.frames - np.load(folder / "groups.npy")).mean() < 2e-4

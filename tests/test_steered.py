@@ -71,10 +71,11 @@ def test_the_network_sees_across_snapshots_but_only_nearby_in_space():
     assert np.any(changed, (0, 1, 2)).tolist() == [True] * 4 + [False] * 8
 
 
-def test_a_stored_steered_refiner_still_gives_its_result(video):
+def test_a_stored_steered_refiner_still_gives_its_result():
     """Never regenerate these files: they stand for weights that users hold."""
     refiner, weights = load_refiner(DATA / "format2" / "steered.safetensors")
-    result = jax.jit(refiner.run)(weights, *refiner_inputs(video[:8, 40:58, 40:58], noise=0.02))
+    truth = np.load(DATA / "format2" / "scenes.npz")["steered"]
+    result = jax.jit(refiner.run)(weights, *refiner_inputs(truth, noise=0.02))
     # Rounding on another machine may swap the last member of a group.
     assert np.abs(result[:2] - np.load(DATA / "format2" / "steered.npy")).mean((1, 2, 3, 4)) == pytest.approx(
         [0, 0], abs=5e-4

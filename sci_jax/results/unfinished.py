@@ -66,7 +66,7 @@ class Unfinished:
 
 
 def _lock(folder: Path) -> filelock.BaseFileLock:
-    return filelock.FileLock(folder / "lock", blocking=False)
+    return filelock.FileLock(folder / "lock", timeout=0)
 
 
 def _remove_if_idle(folder: Path) -> None:
