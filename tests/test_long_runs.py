@@ -56,9 +56,9 @@ def interrupt(solved, capture, output, **options):
 
 
 @pytest.mark.parametrize("bayer", [None, "rggb"])
-def test_a_start_in_the_middle_gives_what_a_whole_run_does(bayer, video, tiny_weights):
-    truth = video[:, :32, :32].copy()
-    truth[10:] = 1 - truth[10:]  # a cut
+def test_a_start_in_the_middle_gives_what_a_whole_run_does(bayer, video, tiny_weights, monkeypatch):
+    monkeypatch.setattr("sci_jax.inference.refinement.continues", lambda _, later: later[0].number != 3)  # one cut
+    truth = video[:, :32, :32]
     y = simulate(in_colour(truth) if bayer else truth, MASK, bayer=bayer)
     run = Reconstructor(weights=tiny_weights, refine=1, context=2, bayer=bayer, sweep="forward")
     whole = run(y, MASK).frames

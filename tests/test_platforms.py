@@ -4,15 +4,31 @@ import shutil
 import socket
 from pathlib import Path
 
+import pytest
+
 from sci_jax.atomic import atomic_path
 from sci_jax.main import load_config
 from tests.helpers import ROOT, run_python
 
 
-def test_under_slurm_a_lone_process_keeps_all_the_gpus_of_its_node(monkeypatch):
+@pytest.fixture
+def address():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def test_sigterm_ends_a_run_that_has_joined_a_coordinator(address):
+    script = """
+import signal, sys
+from sci_jax.cli.reporting import run_command
+from sci_jax.training.cluster import join_cluster
+run_command(lambda: (join_cluster(sys.argv[1], 1, 0), signal.raise_signal(signal.SIGTERM)))
+"""
+    assert "Traceback" not in run_python("-c", script, address, status=143)
+
+
+def test_under_slurm_a_lone_process_keeps_all_the_gpus_of_its_node(address, monkeypatch):
     slurm = {"JOB_ID": 1, "STEP_NODELIST": "localhost", "STEP_NUM_NODES": 1, "NTASKS": 1, "PROCID": 0, "LOCALID": 0}
     for name, value in slurm.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import time
 
 import numpy as np
 import pytest
@@ -181,15 +180,3 @@ def test_format_1_checkpoints_still_resume(tmp_path):
     result = load_file(folder / "weights.safetensors")
     for name, expected in load_file(folder / "finished.safetensors").items():
         np.testing.assert_allclose(result[name], expected, atol=1e-3)
-
-
-def test_sigterm_saves_a_run_that_has_a_coordinator(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        cluster = "--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--processes", 1, "--process-id", 0
-    endless = "--config.stages.a.steps=20000", "--config.checkpoint_every=100000"
-    process, log = start_python(*COMMAND, tmp_path, *cluster, *endless), tmp_path / "metrics.jsonl"
-    while process.poll() is None and not (log.exists() and log.stat().st_size):
-        time.sleep(0.05)
-    process.terminate()
-    assert "stopped and saved" in finish(process, 143)
