@@ -49,6 +49,16 @@ def test_a_pattern_that_occurs_twice_needs_the_frame_count():
     assert abs(make_mask(noisy(np.tile(twice, (3, 1, 1))), frames=4, dark=100).mask - twice).mean() < 0.04
 
 
+def test_one_pattern_is_the_mask_of_a_sheared_camera(tmp_path):
+    pictures = noisy(PATTERNS[[0] * 6])
+    with pytest.warns(CaptureWarning, match="same pattern.*--frames 1"):
+        make_mask(pictures)
+    sci_jax.save_mask(tmp_path / "mask.mat", make_mask(pictures, frames=1, dark=100))
+    np.save(tmp_path / "y.npy", np.ones((48, 68)))
+    mask = sci_jax.read_capture(tmp_path / "y.npy", tmp_path / "mask.mat", shear=2).mask
+    assert mask.shape == (3, 48, 64) and abs(mask - PATTERNS[0]).mean() < 0.04
+
+
 def test_a_dropped_picture_is_named_and_does_no_harm():
     with pytest.warns(CaptureWarning, match="from 2 to 3 pictures"):
         found = make_mask(noisy(PATTERNS[[0, 0, 0, 1, 1, 2, 2, 2, 3, 3, 3]]), dark=100)
@@ -61,7 +71,8 @@ def test_a_dropped_picture_is_named_and_does_no_harm():
         ({"frames": 6}, "not repeats of 6 patterns; they seem to show 4"),
         ({"frames": 2}, "not repeats of 2"),
         ({"frames": 5}, "not repeats of 5"),
-        ({"frames": 1}, "2 to 128 frames"),
+        ({"frames": 0}, "1 to 128 frames"),
+        ({"frames": 13}, "cannot show 13"),
         ({"dark": 900}, "darker than the dark frame"),
         ({"dark": np.zeros((9, 9))}, "the sensor is 48x64"),
         ({"white": np.full((48, 64), 200)}, "white picture is darker"),

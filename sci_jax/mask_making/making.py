@@ -16,10 +16,11 @@ from sci_jax.io.variable import Variable
 from sci_jax.limits import MAX_FRAMES, MIN_FRAMES, check_snapshot_size
 from sci_jax.mask_making import quality
 from sci_jax.mask_making.repeats import pattern_of_each
-from sci_jax.physics.masks import as_array, checked_mask, checked_values
+from sci_jax.physics.masks import as_array, checked_values
 
 MAX_PICTURES, COMPARED_PIXELS = 20_000, 4096
 LOW_CONTRAST, MUCH_SATURATION = 0.2, 0.001
+LEAST_CHANGE = 0.01  # of the mask's variance, between its frames
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +41,9 @@ class RecordedMask:
     def __str__(self) -> str:
         frames, height, width = self.mask.shape
         return (
-            f"{frames} patterns of {height}x{width} from {sum(self.pictures)} pictures; contrast {self.contrast:.2f}, "
-            f"blur {self.blur:.1f} px, saturation {self.saturation:.2%}, {self.bad_pixels.sum()} bad pixel(s)"
+            f"{frames} pattern(s) of {height}x{width} from {sum(self.pictures)} picture(s); "
+            f"contrast {self.contrast:.2f}, blur {self.blur:.1f} px, saturation {self.saturation:.2%}, "
+            f"{self.bad_pixels.sum()} bad pixel(s)"
         )
 
 
@@ -60,7 +62,7 @@ def _averages(stack: layout.Stack, frames: int | None) -> tuple[np.ndarray, np.n
     """The mean picture of each pattern, their counts, and the raw values of the compared pixels."""
     if len(stack) > MAX_PICTURES:
         raise InputError(f"holds {len(stack):,} pictures; the limit is {MAX_PICTURES:,}")
-    check_snapshot_size(frames or MIN_FRAMES, *stack.size)
+    check_snapshot_size(max(frames or 0, MIN_FRAMES), *stack.size)
 
     def picture(number: int) -> np.ndarray:
         return _grey(checked_values(stack[number], f"picture {number + 1}"))
@@ -69,7 +71,7 @@ def _averages(stack: layout.Stack, frames: int | None) -> tuple[np.ndarray, np.n
     samples = np.stack([picture(number)[at] for number in range(len(stack))])
     labels = pattern_of_each(samples, frames)
     counts = np.bincount(labels)
-    check_snapshot_size(len(counts), *stack.size)
+    check_snapshot_size(max(len(counts), MIN_FRAMES), *stack.size)
     means = np.zeros((len(counts), *stack.size), np.float32)
     for number, label in enumerate(labels):
         means[label] += picture(number) / np.float32(counts[label])
@@ -95,11 +97,12 @@ def make_mask(
     pictures: Any, *, frames: int | None = None, dark: Any = None, white: Any = None, time_axis: str = "auto"
 ) -> RecordedMask:
     """Each of `pictures`, `dark` and `white` is a file, a folder or an array; `dark` may also be a level."""
-    if frames is not None and not (isinstance(frames, numbers.Integral) and MIN_FRAMES <= frames <= MAX_FRAMES):
-        raise InputError(f"a mask has {MIN_FRAMES} to {MAX_FRAMES} frames, not {frames!r}")
+    if frames is not None and not (isinstance(frames, numbers.Integral) and 1 <= frames <= MAX_FRAMES):
+        raise InputError(f"a mask has 1 to {MAX_FRAMES} frames, not {frames!r}")
     variable = _variable(pictures, "mask")
     first = time_axis == "auto" and not isinstance(pictures, str | os.PathLike)
-    stack = layout.stack_alone(variable, "first" if first else time_axis, colour=True)
+    single = [stack for stack in layout.Stack.readings(variable) if stack.order == "hw"]
+    stack = single[0] if single else layout.stack_alone(variable, "first" if first else time_axis, colour=True)
 
     def sensor_picture(given: Any, role: str) -> np.ndarray:
         return np.broadcast_to(_grey(read_picture(_variable(given, role), stack.size, role)), stack.size)
@@ -118,7 +121,9 @@ def make_mask(
     else:
         bad |= quality.dead_pixels(even)
         mask, usable = _divided(lit, even, bad)
-    mask = checked_mask(mask.clip(0))
+    mask = mask.clip(0).astype(np.float32)
+    if len(mask) > 1 and mask[:, ::4, ::4].var(0).mean() < LEAST_CHANGE * mask[:, ::4, ::4].var():
+        warn("all the pictures show the same pattern; for a streak or spectral camera's one mask, give --frames 1")
     contrast, blur = quality.contrast_and_blur(mask, usable)
     saturation = quality.saturated_share(samples[:, ~bad[_compared(stack.size)]])
     if saturation > MUCH_SATURATION:

@@ -47,6 +47,10 @@ def _scatter(samples: np.ndarray, labels: np.ndarray) -> float:
 def pattern_of_each(samples: np.ndarray, frames: int | None) -> np.ndarray:
     """`samples` holds the same pixels of each picture. Repeats may run as AABB or as ABAB."""
     count = len(samples)
+    if frames and count < frames:
+        raise InputError(f"{count} picture(s) cannot show {frames} patterns")
+    if frames == 1 or count == 1:
+        return np.zeros(count, int)
     if frames == count:
         return np.arange(count)
     # A lamp's flicker scales a picture, and must not pass for another pattern.
