@@ -42,6 +42,11 @@ def chosen_range(span: Span | None, count: int, what: str) -> range:
     return numbers
 
 
+def middle_of(shape: Sequence[int], side: int) -> tuple[slice, ...]:
+    """At most `side` pixels along each axis."""
+    return tuple(slice(max(n - side, 0) // 2, max(n - side, 0) // 2 + side) for n in shape)
+
+
 class Region(NamedTuple):
     """In pixels from the top left corner, as Fiji gives a selection."""
 

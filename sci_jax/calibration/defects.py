@@ -32,14 +32,21 @@ def find_impossible(raw: list[Planes], outliers: np.ndarray, dark: Any, noise: f
     return (most < 0.5 * dark - 6 * noise) & (dark > 0) | outliers & (frozen | (least >= top))
 
 
+def piled_on_top(pixels: np.ndarray | list[Planes]) -> int:
+    """How many pixels have the top value, if far more than have each of the next few; otherwise 0."""
+    values, counts = np.unique(pixels, return_counts=True)
+    if len(values) < 16:  # a drawing in a few tones piles up on each of them
+        return 0
+    return int(counts[-1]) if counts[-1] >= max(FEWEST_SATURATED, 3 * counts[-5:-1].max()) else 0
+
+
 def find_saturation(snapshots: list[Planes], exposure: Planes) -> float | None:
     """The top value, if pixels of different exposure pile up on it: a white scene would show the mask's pattern."""
-    values, counts = np.unique(snapshots, return_counts=True)
-    if values[-1] <= 0 or len(values) < 16:  # a drawing in a few tones piles up on each of them
+    top = max(y.max() for y in snapshots)
+    if top <= 0 or not piled_on_top(snapshots):
         return None
-    low, high = np.percentile(np.concatenate([exposure[y == values[-1]] for y in snapshots]), [1, 99])
-    piles_up = counts[-1] >= max(FEWEST_SATURATED, 3 * counts[-5:-1].max())
-    return float(values[-1]) if piles_up and high - low > 0.05 * high else None
+    low, high = np.percentile(np.concatenate([exposure[y == top] for y in snapshots]), [1, 99])
+    return float(top) if high - low > 0.05 * high else None
 
 
 def find_unknown(exposure: Planes) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from sci_jax import physics
 from sci_jax.calibration.local_fit import box_mean
+from sci_jax.parts import middle_of
 from sci_jax.physics.symmetry import Symmetry
 
 LARGEST_CROP, FEWEST_PIXELS = 512, 32 * 32
@@ -95,13 +96,9 @@ def _fine_pattern(picture: np.ndarray, bayer: bool) -> np.ndarray:
     return (physics.merge_planes(ratio) if bayer else ratio[0])[: picture.shape[0], : picture.shape[1]]
 
 
-def _middle(shape: tuple[int, ...], side: int = LARGEST_CROP) -> tuple[slice, ...]:
-    return tuple(slice(max(n - side, 0) // 2, max(n - side, 0) // 2 + side) for n in shape)
-
-
 def _centre(picture: np.ndarray, side: int = LARGEST_CROP) -> np.ndarray:
     """The middle, scaled to zero mean and unit length."""
-    crop = picture[_middle(picture.shape, side)]
+    crop = picture[middle_of(picture.shape, side)]
     crop = crop - crop.mean()
     return crop / (np.sqrt((crop**2).sum()) + 1e-30)
 
@@ -128,7 +125,8 @@ def _clearly_better(new: float, old: float, chance: float) -> bool:
 
 def _frames_used(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> int | None:
     """How many frames show, if all later ones do not."""
-    shown = np.array([np.vdot(seen, _centre(frame - box_mean(frame))) for frame in mask[:, *_middle(mask[0].shape)]])
+    middles = mask[:, *middle_of(mask.shape[1:], LARGEST_CROP)]
+    shown = np.array([np.vdot(seen, _centre(frame - box_mean(frame))) for frame in middles])
     early = np.cumsum(shown) / np.sqrt(np.arange(1, len(mask) + 1))
     used = int(early.argmax()) + 1
     first, rest = (np.vdot(seen, _pattern(part.sum(0), bayer)) for part in (mask[:used], mask[used:]))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sci_jax.calibration.defects import piled_on_top
 from sci_jax.errors import InputError, about, warn
 from sci_jax.io import layout
 from sci_jax.io.capture import read_picture
@@ -125,7 +126,8 @@ def make_mask(
     if len(mask) > 1 and mask[:, ::4, ::4].var(0).mean() < LEAST_CHANGE * mask[:, ::4, ::4].var():
         warn("all the pictures show the same pattern; for a streak or spectral camera's one mask, give --frames 1")
     contrast, blur = quality.contrast_and_blur(mask, usable)
-    saturation = quality.saturated_share(samples[:, ~bad[_compared(stack.size)]])
+    sound = samples[:, ~bad[_compared(stack.size)]]
+    saturation = piled_on_top(sound) / max(sound.size, 1)
     if saturation > MUCH_SATURATION:
         warn(f"{saturation:.1%} of the pictures' pixels are saturated; dim the light and take them again")
     if contrast < LOW_CONTRAST:

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.special import erfinv
 
+from sci_jax.parts import middle_of
+
 DARKEST_FIELD = 0.1  # of the white picture's bright parts; dividing by less would only amplify noise
 MEASURED_SIDE = 1024
 
@@ -31,7 +33,7 @@ def dead_pixels(lit: np.ndarray) -> np.ndarray:
 
 def _middle(mask: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """Some frames' middle, with NaN where a pixel says nothing."""
-    rows, columns = (slice(max(n - MEASURED_SIDE, 0) // 2, (n + MEASURED_SIDE) // 2) for n in usable.shape)
+    rows, columns = middle_of(usable.shape, MEASURED_SIDE)
     return np.where(usable[rows, columns], mask[:8, rows, columns], np.nan)
 
 
@@ -44,10 +46,3 @@ def contrast_and_blur(mask: np.ndarray, usable: np.ndarray) -> tuple[float, floa
     steepest = min(np.nanpercentile(abs(np.diff(values, axis=axis)), 99.9) for axis in (1, 2))
     share = np.clip(steepest / max(highest - lowest, 1e-30), 1e-3, 1)
     return float((high - low) / max(high + low, 1e-30)), float(0.5 / (2**0.5 * erfinv(share)))
-
-
-def saturated_share(samples: np.ndarray) -> float:
-    """Of raw values, those that pile up on the top one. Drawn pictures of a few tones have no such limit."""
-    values, counts = np.unique(samples, return_counts=True)
-    piles_up = len(values) >= 16 and counts[-1] >= max(8, 3 * counts[-5:-1].max())
-    return float(counts[-1] / samples.size) if piles_up else 0.0

@@ -13,6 +13,7 @@ from sci_jax.errors import InputError
 from sci_jax.evaluation.figures import check_figure_output, write_figure
 from sci_jax.io import writers
 from sci_jax.mask_making.making import RecordedMask
+from sci_jax.parts import middle_of
 
 DETAIL_SIDE = 40
 
@@ -34,7 +35,7 @@ def _page(recorded: RecordedMask) -> Figure:
     (whole, detail, total), (bad, values, means) = figure.subplots(2, 3)
     figure.suptitle(str(recorded))
     top = np.percentile(mask[0], 99.9)
-    rows, columns = (slice(max(n - DETAIL_SIDE, 0) // 2, (n + DETAIL_SIDE) // 2) for n in mask.shape[1:])
+    rows, columns = middle_of(mask.shape[1:], DETAIL_SIDE)
     whole.imshow(mask[0], "gray", vmin=0, vmax=top)
     whole.set(title="the first pattern")
     detail.imshow(mask[0, rows, columns], "gray", vmin=0, vmax=top, interpolation="nearest")

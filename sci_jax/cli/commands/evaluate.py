@@ -83,8 +83,9 @@ def _check_outputs(arguments: Namespace, frames: list[Path], inputs: list[Any]) 
     outputs = [*filter(None, (arguments.json, arguments.figure)), *arguments.table, *frames]
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise InputError("two outputs have the same name")
+    protected = input_files(arguments) + with_contents([split_spec(spec)[0] for spec in inputs])
     for output in outputs:
-        check_output(output, input_files(arguments) + with_contents([split_spec(spec)[0] for spec in inputs]))
+        check_output(output, protected)
 
 
 class _Printer:
