@@ -28,11 +28,11 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(crop=64, bayer_planes=True, synthetic_share=0.6)
     config.data.update(frames=(8, 8, 2, 4, 14, 36), snapshots=(1, 3, 2, 1, 1, 1))
     config.data.frame_shares = (0.62, 0.1, 0.03, 0.05, 0.14, 0.06)
-    config.data.update(synthetic_clips=3000, slowed_clips=2400, scientific_clips=1100)
+    config.data.update(synthetic_clips=3000, slowed_clips=2400, scientific_clips=1800)
     config.validation.every = 1000
     if variant == "cpu":
         config.update(batch=2, checkpoint_every=100)
-        config.data.update(synthetic_clips=750, slowed_clips=600, scientific_clips=275)
+        config.data.update(synthetic_clips=750, slowed_clips=600, scientific_clips=450)
         config.validation.every = 500
         stage.update(rate=1e-3, minutes=120.0)
     elif variant == "tiny":

@@ -19,7 +19,8 @@ def binary_mask(dice: Dice, frames: int, side: int, optical: Array) -> Square:
     tiled = pixel_coded & dice.chance(0.7 if tile**2 == frames else 0.15)
     shifting = dice.chance(0.45) & ~pixel_coded
     coarse = jnp.where(dice.chance(0.4), 2.0, dice.between(1.3, 3.0))
-    element = jnp.where(optical & dice.chance(0.6), coarse, 1.0)  # pixels under one mask element
+    is_coarse = dice.chance(jnp.where(optical, 0.6, 0.06)) & ~pixel_coded
+    element = jnp.where(is_coarse, coarse, 1.0)  # pixels under one mask element
     periodic = dice.chance(jnp.where(pixel_coded, 0.35, 0.03))
     period = jnp.where(periodic, 2 ** dice.between(jnp.where(pixel_coded, 1, 2), 5).astype(int), side + frames)
 

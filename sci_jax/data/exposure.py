@@ -83,7 +83,9 @@ def _as_estimated(dice: Dice, recording: Recording, mask: Square) -> Recording:
 def record_any_camera(key: Array, crops: Crops) -> Recording:
     """A fresh mask and noise level, so that the weights serve cameras that they never saw."""
     (dice, for_error), (_, frames, side, _) = map(Dice, jax.random.split(key)), crops.shape
-    scene, optical = _brighten(dice, _vary_tone(dice, crops)), dice.chance(0.18)
+    scene = _brighten(dice, _vary_tone(dice, crops))
+    # Small lights on black, under a blurred mask, are a lab's everyday capture and the slowest case to learn.
+    optical = dice.chance(jnp.where(scene.mean() < 0.1 * scene.max(), 0.6, 0.16))
     mask = cameras.binary_mask(dice, frames, side, optical)
     mask = jnp.where(optical, cameras.through_optics(dice, mask), mask)
 

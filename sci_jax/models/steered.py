@@ -185,6 +185,7 @@ class SteeredRefiner(GroupRefiner):
 
         frames = clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift
         frames += _within(1, 0.2 * to_noisy) * (noisy - clean) + _within(1, 0.2 * to_first) * (first.frames - clean)
+        frames = jnp.maximum(frames, 0)  # light is never negative, which settles much of a dark scene
         log_variance = first_log_variance + _within(8, variance)
         shares = jnp.exp(jax.lax.stop_gradient(log_variance) / 2 + _within(3, 0.5 * share))
         return State(frames, state.frames, owed + change, log_variance, shares, jnp.exp(_within(2, level)), memory)
