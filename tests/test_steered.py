@@ -9,6 +9,7 @@ from flax.traverse_util import unflatten_dict
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sci_jax import random_mask
 from sci_jax.models import Estimate, Runtime, SteeredRefiner
 from sci_jax.models.steered import Knobs
 from sci_jax.models.steering import Steering
@@ -44,6 +45,18 @@ def test_the_answer_is_the_mean_of_what_training_sees_in_the_last_rounds(video):
     expected = (early.frames[1] + late.frames[0] + late.frames[1]) / 3
     assert np.abs(late.frames[1] - expected).mean() > 1e-3
     assert np.abs(jax.jit(SMALL.clone(rounds=4).run)(WEIGHTS, *inputs).frames - expected).mean() < 1e-4
+
+
+@pytest.mark.parametrize("speck", [0, 0.5])
+def test_rounds_stop_on_a_dark_picture_but_not_for_one_speck_in_it(speck):
+    mask, truth = random_mask((4, 40, 40))[None], np.zeros((1, 4, 40, 40), "f4")
+    truth[0, range(4), 20, range(18, 22)] = speck
+    y, weights = (mask * truth).sum(1), SMALL.initial_weights()
+    inputs = y, mask, 0 * y, Estimate(0 * truth, np.full_like(truth, -7))
+    stopping, whole = (SMALL.clone(rounds=2, stops_early=choice) for choice in (True, False))
+    stopped, full = (jax.jit(refiner.run)(weights, *inputs).frames for refiner in (stopping, whole))
+    assert np.allclose(stopped, full, rtol=0, atol=1e-6) == bool(speck)
+    np.testing.assert_allclose(stopped, full, atol=2e-3)
 
 
 def test_a_first_estimate_without_a_variance_gets_none(video):

@@ -18,9 +18,11 @@ from sci_jax.models.base import Estimate, Features, Frames, Snapshots, require_p
 from sci_jax.models.groups import LAST_SLACK, STEP_SLACK, Chunks, GroupRefiner, Problem, deviation_of
 from sci_jax.models.refiner import PixelNoise, register_refiner
 from sci_jax.models.steering import Steering
+from sci_jax.physics.operator import sum_frames
 
 FINE_INPUTS, SMOOTH_INPUTS, OUTPUTS = 9, 3, 6
 SETTLING_STEPS = 4.0  # before training, the level falls most of the way in this many steps
+QUIET_CHANGE, QUIET_SHARE_OF_NOISE = 6e-4, 0.22  # a round that changes less than this everywhere is the last
 
 
 class State(NamedTuple):
@@ -64,6 +66,12 @@ def _within(bound: float, value: Array) -> Array:
     return bound * jnp.tanh(value / bound)
 
 
+def _has_settled(change: Frames, frame_noise: Snapshots) -> Array:
+    """It is judged in small areas, so that one moving speck keeps a dark picture going."""
+    power = patches.blur(sum_frames(change**2) / change.shape[1], 8)
+    return (power < QUIET_CHANGE**2 + (QUIET_SHARE_OF_NOISE * frame_noise) ** 2).all()
+
+
 @register_refiner("steered")
 class SteeredRefiner(GroupRefiner):
     """Each step of a round has its own network, which all rounds share."""
@@ -76,6 +84,7 @@ class SteeredRefiner(GroupRefiner):
     token: int = 2
     coarse_channels: int = 96  # of one more block, at half the resolution; 0 leaves it out
     distinct_rounds: int = 8  # with knobs and a bias of their own; later rounds repeat the last, and are averaged
+    stops_early: bool = True  # once the frames no longer change, as in a dark or blank tile
 
     def __post_init__(self) -> None:
         require_positive(self, "channels", "depth", "token", "distinct_rounds")
@@ -103,13 +112,19 @@ class SteeredRefiner(GroupRefiner):
             return first  # `setup` has made the weights
         key, problem = jax.random.key(0, impl="threefry2x32"), Problem(y, mask, noise, deviation_of(first))
 
-        def one_round(number: Array, carry: tuple[State, Estimate]) -> tuple[State, Estimate]:
-            state, answer = self._round(problem, first, carry[0], number, key)
+        def one_round(number: Array, state: State, mean: Estimate) -> tuple[State, Estimate, Array]:
+            after, answer = self._round(problem, first, state, number, key)
             share = 1 / jnp.maximum(number + 2 - self.distinct_rounds, 1)
-            return state, jax.tree.map(lambda mean, new: mean + share * (new - mean), carry[1], answer)
+            mean = jax.tree.map(lambda old, new: old + share * (new - old), mean, answer)
+            return after, mean, self.stops_early & _has_settled(answer.frames - state.frames, problem.frame_noise)
+
+        def unless_settled(number: Array, carry: tuple[State, Estimate, Array]) -> tuple[State, Estimate, Array]:
+            state, mean, has_settled = carry
+            return jax.lax.cond(has_settled, lambda: carry, lambda: one_round(number, state, mean))
 
         state = self.start(first)
-        _, answer = jax.lax.fori_loop(0, self.rounds, one_round, (state, Estimate(state.frames, state.log_variance)))
+        start = state, Estimate(state.frames, state.log_variance), jnp.array(False)
+        _, answer, _ = jax.lax.fori_loop(0, self.rounds, unless_settled, start)
         return Estimate(answer.frames) if first.log_variance is None else answer
 
     def start(self, first: Estimate) -> State:

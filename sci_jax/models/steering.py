@@ -9,7 +9,20 @@ from einops import rearrange
 from jaxtyping import Array, Float
 
 from sci_jax.models.base import Features, Frames, Runtime
+from sci_jax.models.cpu_kernels import dense
 from sci_jax.models.layers import Conv, Dense
+from sci_jax.physics.operator import sum_frames
+
+
+# Neither mean is a reduction: on a CPU, XLA fuses one with all the layers before it, which then run at half speed.
+def _mean_of_frames(features: Features) -> Features:
+    snapshots, frames, *rest = features.shape
+    return sum_frames(features.reshape(snapshots, frames, 1, -1)).reshape(snapshots, 1, *rest) / frames
+
+
+def _mean_of_channels(features: Features) -> Features:
+    channels = features.shape[-1]
+    return dense(features, jnp.ones((channels, 1), features.dtype)) / channels
 
 
 class _Block(nn.Module):
@@ -24,7 +37,7 @@ class _Block(nn.Module):
         # One picture whose rows are the frames of all snapshots, so that a 2D convolution runs across their ends.
         in_rows = rearrange(hidden, "b t h w c -> 1 1 (b t) (h w) c")
         nearby = Conv(channels, (1, 3, 1), self.runtime, gain=0.4, name="time")(in_rows).reshape(features.shape)
-        return features + nearby + Dense(channels, self.runtime, 0.2, name="mean")(hidden.mean(1, keepdims=True))
+        return features + nearby + Dense(channels, self.runtime, 0.2, name="mean")(_mean_of_frames(hidden))
 
 
 class _CoarseBlock(nn.Module):
@@ -76,5 +89,5 @@ class Steering(nn.Module):
                 features = _CoarseBlock(self.coarse_channels, self.runtime, name="coarse")(features)
         decoded = Dense(self.outputs * side**2, self.runtime, 0.02, name="decode")(features).astype(jnp.float32)
         # The memory is bounded, so that it cannot grow over any number of rounds.
-        memory = features * jax.lax.rsqrt((features**2).mean(-1, keepdims=True) + 1)
+        memory = features * jax.lax.rsqrt(_mean_of_channels(features**2) + 1)
         return [to_pixels(part) for part in jnp.split(decoded, self.outputs, -1)], memory
