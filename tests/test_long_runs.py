@@ -1,6 +1,7 @@
 """A run that is stopped goes on where it was, and ends as one that was not."""
 
 import itertools
+import runpy
 import time
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import sci_jax
 from sci_jax import InputError, Reconstructor, simulate
 from sci_jax.inference import progress
+from sci_jax.models.weights import save_weights
 from sci_jax.results import unfinished
 from tests.helpers import in_colour, run_python, start_python
 
@@ -88,6 +90,30 @@ def test_work_that_no_longer_fits_is_not_used(change, capture, solved, tmp_path)
     options = QUICK | {"phases": 3} if change == "option" else QUICK
     sci_jax.reconstruct_to_file(sci_jax.read_capture(tmp_path / "a.npz"), tmp_path / "out.npz", **options)
     assert solved[7:] == list(range(16)) and not list(tmp_path.glob("*.unfinished-*"))
+
+
+PLUGIN = """
+from sci_jax.models import Estimate, Model, register_model
+
+@register_model("flat")
+class Flat(Model):
+    def __call__(self, y, mask, noise):
+        return Estimate(0 * mask + {level})
+"""
+
+
+def test_frames_from_a_plugin_are_not_kept_once_it_is_edited(capture, solved, tmp_path):
+    plugin, options = tmp_path / "flat.py", {"weights": tmp_path / "flat.safetensors", "gain": 1}
+
+    def load(level):
+        plugin.write_text(PLUGIN.format(level=level))
+        save_weights(options["weights"], runpy.run_path(plugin)["Flat"](), {})
+
+    load(0.25)
+    interrupt(solved, capture, tmp_path / "out.npz", **options)
+    load(0.5)
+    sci_jax.reconstruct_to_file(capture, tmp_path / "out.npz", **options)
+    assert solved[7:] == list(range(16)) and np.load(tmp_path / "out.npz")["frames"][0] == pytest.approx(0.5)
 
 
 def test_two_runs_cannot_make_one_output(tmp_path):

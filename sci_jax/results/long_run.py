@@ -1,6 +1,7 @@
 """A capture straight to a file, in memory that does not grow with its length."""
 
 import dataclasses
+import inspect
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from sci_jax.inference import Reconstructor
 from sci_jax.inference.view import View
 from sci_jax.io import writers
 from sci_jax.io.capture import Capture
+from sci_jax.models.base import Method
 from sci_jax.models.weights import SHIPPED
 from sci_jax.results.figure import FigureChoice, check_figure
 from sci_jax.results.unfinished import Unfinished, digest, unfinished
@@ -33,6 +35,13 @@ def check_outputs(
                 raise InputError(f"{figure}: the figure would replace frames; choose another name")
 
 
+def _code_of(method: Method) -> list[bytes]:
+    """The files that define its class and their bases, since a plugin may be edited between two runs."""
+    members = [inspect.unwrap(member) for kind in type(method).__mro__ for member in vars(kind).values()]
+    files = {Path(member.__code__.co_filename) for member in members if inspect.isfunction(member)}
+    return [file.read_bytes() for file in sorted(files) if file.is_file()]
+
+
 def _key(run: Reconstructor, view: View, source: Path, keep_uncertainty: bool) -> str:
     """It changes with anything that changes the frames."""
     camera, options = view.camera, view.options
@@ -41,7 +50,8 @@ def _key(run: Reconstructor, view: View, source: Path, keep_uncertainty: bool) -
     settings = run.settings(view), camera.calibration, options.tile, options.dtype, camera.peak, keep_uncertainty
     arrays = camera.mask, camera.dark, camera.known_bad, view.snapshot(0)
     weights = Path(options.weights or SHIPPED).expanduser().read_bytes()
-    return digest(repr((stamps, settings)).encode(), weights, *(np.asarray(array).tobytes() for array in arrays))
+    code = _code_of(run.compiled.model) + (_code_of(run.compiled_refiner.refiner) if run.compiled_refiner else [])
+    return digest(repr((stamps, settings)).encode(), weights, *code, *(np.ascontiguousarray(a).data for a in arrays))
 
 
 def _solve(run: Reconstructor, view: View, work: Unfinished, needs_uncertainty: bool, keep_uncertainty: bool) -> None:

@@ -99,7 +99,7 @@ def unfinished(output: PathLike, key: str) -> Iterator[Unfinished]:
         _remove_if_idle(leftover)
 
 
-def digest(*parts: bytes) -> str:
+def digest(*parts: bytes | memoryview) -> str:
     whole = hashlib.sha256()
     for part in parts:
         whole.update(hashlib.sha256(part).digest())
