@@ -34,6 +34,12 @@ def test_shipped_weights_are_small():
     assert sum(path.stat().st_size for path in SHIPPED.parent.iterdir()) < 30e6
 
 
+def test_shipped_weights_pass_the_check_that_loading_spares_them(tmp_path):
+    (copy := tmp_path / "copy.safetensors").write_bytes(SHIPPED.read_bytes())
+    run = sci_jax.Reconstructor(weights=copy)
+    assert run.compiled.model == sci_jax.Reconstructor().compiled.model and run.compiled_refiner
+
+
 def rewritten(change_tensors=lambda tensors: None, **header):
     def write(good, path):
         tensors = load_file(good)

@@ -57,6 +57,12 @@ def check_weights(model: Method, weights: Weights) -> None:
             raise InputError(f"the tensor {name} holds NaN or infinite values")
 
 
+def _check_unless_shipped(path: PathLike, method: Method, weights: Weights) -> None:
+    """The check traces the method, which would delay every start. A test checks the shipped file."""
+    if path != SHIPPED:
+        check_weights(method, weights)
+
+
 def _settings(metadata: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The model's, and the refiner's, which are empty if there is none. Format 1 has none."""
     if _KEY not in metadata:
@@ -79,7 +85,7 @@ def load_weights(path: PathLike | None = None, runtime: Runtime | None = None) -
     weights = split_weights(tensors)[0]
     with about(path):
         model = build_model(_settings(metadata)[0], runtime)
-        check_weights(model, weights)
+        _check_unless_shipped(path, model, weights)
     return model, weights
 
 
@@ -92,7 +98,7 @@ def load_refiner(path: PathLike | None = None, runtime: Runtime | None = None) -
         if not (settings := _settings(metadata)[1]):
             return None
         refiner = build_refiner(settings, runtime)
-        check_weights(refiner, weights)
+        _check_unless_shipped(path, refiner, weights)
     return refiner, weights
 
 
