@@ -41,9 +41,13 @@ def expose(scene: Scene, noise: float = 0.0, seed: int = 0) -> tuple[np.ndarray,
     return y, mask, {"bayer": scene.bayer, "shear": step}
 
 
-def score_frames(scene: Scene, frames: np.ndarray) -> Scores:
+def _check_scorable(scene: Scene) -> None:
     if min(scene.mask.shape[1:]) < metrics.SSIM_WINDOW:
         raise InputError(f"frames under {metrics.SSIM_WINDOW} pixels a side cannot be scored")
+
+
+def score_frames(scene: Scene, frames: np.ndarray) -> Scores:
+    _check_scorable(scene)
     return {"psnr": metrics.psnr(scene.frames, frames), "ssim": metrics.ssim(scene.frames, frames)}
 
 
@@ -56,6 +60,7 @@ def run_scene(scene: Scene, add_noise: float = 0.0, seed: int = 0, **options: An
 
     `rgb_psnr` and `context_psnr`, for which neighbouring snapshots are refined together, are separate figures.
     """
+    _check_scorable(scene)
     y, mask, camera = expose(scene, add_noise, seed)
     options |= camera
     alone: dict[str, Any] = options | {"context": 0}

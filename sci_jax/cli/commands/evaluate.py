@@ -3,6 +3,7 @@ import os
 import re
 import shlex
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from sci_jax.evaluation.saved_results import find_result, read_result
 from sci_jax.evaluation.tables import check_table_output, write_table
 from sci_jax.inference import Reconstructor, enable_compilation_cache
 from sci_jax.io.contents import split_spec
-from sci_jax.io.scenes import read_scene
+from sci_jax.io.scenes import Scene, read_scene
 from sci_jax.io.writers import write_arrays
 from sci_jax.models.weights import SHIPPED
 
@@ -33,6 +34,8 @@ COLUMNS = {
 }
 OWN_NAME = "sci-jax"
 READING_OPTIONS = ("bayer", "mask_frames", "shear", "shear_axis", "frames", "time_axis")
+
+Table = dict[str, dict[str, Scores]]  # by method and scene
 
 
 def _named(given: list[str], flag: str, what: str) -> list[tuple[str, str]]:
@@ -112,47 +115,77 @@ def _run_record(options: dict[str, Any]) -> dict[str, Any]:
     return {"options": options, "weights_sha256": weights}
 
 
+class _Comparison:
+    """The methods and scenes that the arguments name. Making one checks them, and the outputs."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self.arguments, self.files = arguments, find_scenes(arguments.paths)
+        self.runs, self.saved = _methods(arguments)
+        self.reading = {name: getattr(arguments, name) for name in READING_OPTIONS}
+        self.results = {
+            (method, scene): find_result(spec, scene, len(self.files) == 1)
+            for method, spec in self.saved.items()
+            for scene in self.files
+        }
+        self.inputs: list[Any] = [*self.files.values(), *self.results.values()]
+        saving = self.runs if arguments.save_frames else {}
+        frames_paths = [_frames_path(arguments, method, scene) for method in saving for scene in self.files]
+        weights = [options["weights"] for options in self.runs.values() if "weights" in options]
+        _check_outputs(arguments, frames_paths, self.inputs + weights)
+
+    def results_on(self, name: str, scene: Scene) -> Iterator[tuple[str, np.ndarray, Scores]]:
+        """Each method's name, frames and scores. Saved results are read first, so that a bad one is refused at once."""
+        arguments = self.arguments
+        others = {method: read_result(self.results[method, name], scene, arguments.time_axis) for method in self.saved}
+        for method, options in self.runs.items():
+            with about(self.files[name]):
+                frames, scores = run_scene(scene, arguments.add_noise, progress=True, **options)
+            if arguments.save_frames:
+                write_arrays(_frames_path(arguments, method, name), {"frames": frames}, {})
+            yield method, frames, scores
+        for method, frames in others.items():
+            with about(self.files[name]):
+                scores = score_frames(scene, frames)
+            yield method, frames, scores
+
+    def record(self, scores: Table) -> dict[str, Any]:
+        """The first method's scores stand at the top level too."""
+        arguments = self.arguments
+        report = {method: {"scenes": each, "mean": mean_scores(each.values())} for method, each in scores.items()}
+        sources = {method: _run_record(options) for method, options in self.runs.items()}
+        sources |= {method: {"results": spec} for method, spec in self.saved.items()}
+        inputs = [*self.inputs, *filter(None, [arguments.mask, arguments.plugin])]
+        return {
+            **next(iter(report.values())),
+            "methods": {method: report[method] | sources[method] for method in report},
+            "options": self.reading | {"mask": arguments.mask, "add_noise": arguments.add_noise},
+            "inputs_sha256": {str(spec): provenance.sha256(spec) for spec in inputs},
+            **provenance.environment(),
+        }
+
+
 def run(arguments: Namespace) -> None:
-    files, (runs, saved) = find_scenes(arguments.paths), _methods(arguments)
-    results = {(m, scene): find_result(spec, scene, len(files) == 1) for m, spec in saved.items() for scene in files}
-    frames_paths = [_frames_path(arguments, m, scene) for m in runs for scene in files if arguments.save_frames]
-    weights = [options["weights"] for options in runs.values() if "weights" in options]
-    _check_outputs(arguments, frames_paths, [*files.values(), *results.values(), *weights])
+    comparison = _Comparison(arguments)
     load_plugin(arguments)
     enable_compilation_cache()
-    for options in runs.values():
+    for options in comparison.runs.values():
         Reconstructor(**options)  # so that bad weights are not blamed on the first scene
 
-    scores: dict[str, dict[str, Scores]] = {method: {} for method in [*runs, *saved]}
-    printer, panels = _Printer(list(files), list(scores)), dict[str, Any]()
-    reading = {name: getattr(arguments, name) for name in READING_OPTIONS}
-    for name, path in files.items():
-        scene = read_scene(path, arguments.mask, **reading)
-        others = {method: read_result(results[method, name], scene, arguments.time_axis) for method in saved}
+    scores: Table = {method: {} for method in [*comparison.runs, *comparison.saved]}
+    printer, panels = _Printer(list(comparison.files), list(scores)), dict[str, Any]()
+    for name, path in comparison.files.items():
+        scene = read_scene(path, arguments.mask, **comparison.reading)
         middle, shown = len(scene.mask) // 2, dict[str, np.ndarray]()
-        for method in scores:
-            with about(path):
-                if method in saved:
-                    frames, scores[method][name] = others[method], score_frames(scene, others[method])
-                else:
-                    frames, scores[method][name] = run_scene(scene, arguments.add_noise, progress=True, **runs[method])
-            if arguments.save_frames and method in runs:
-                write_arrays(_frames_path(arguments, method, name), {"frames": frames}, {})
-            printer.row(name, method, scores[method][name])
-            shown[method] = frames[middle].copy()
+        for method, frames, found in comparison.results_on(name, scene):
+            scores[method][name], shown[method] = found, frames[middle].copy()
+            printer.row(name, method, found)
         if arguments.figure:
             panels[name] = scene.frames[middle].copy(), shown
+    for method, each in scores.items():
+        printer.row("mean", method, mean_scores(each.values()))
 
-    report: dict[str, Any] = {m: {"scenes": each, "mean": mean_scores(each.values())} for m, each in scores.items()}
-    for method, found in report.items():
-        printer.row("mean", method, found["mean"])
     if arguments.json:
-        inputs: list[Any] = [*files.values(), *results.values(), *filter(None, [arguments.mask, arguments.plugin])]
-        sources = {m: _run_record(runs[m]) if m in runs else {"results": saved[m]} for m in report}
-        record = next(iter(report.values())) | {"methods": {m: report[m] | sources[m] for m in report}}
-        record["options"] = reading | {"mask": arguments.mask, "add_noise": arguments.add_noise}
-        record["inputs_sha256"] = {str(spec): provenance.sha256(spec) for spec in inputs}
-        write_json(arguments.json, record | provenance.environment())
+        write_json(arguments.json, comparison.record(scores))
     for table in arguments.table:
         write_table(table, scores)
     if arguments.figure:
