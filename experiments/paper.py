@@ -24,6 +24,7 @@ from sci_jax.evaluation.protocol import Scores, find_scenes, mean_scores, score_
 from sci_jax.inference import enable_compilation_cache
 from sci_jax.io.scenes import Scene, read_scene
 from sci_jax.main import load_config
+from sci_jax.parts import middle_of
 from sci_jax.training import train_and_evaluate
 
 CONFIG = Path(__file__).parent.parent / "configs" / "ctm_dun.py"
@@ -58,7 +59,7 @@ class Study:
         scene = read_scene(file)
         if not self.small:
             return scene
-        middle = [slice(max(side - SMALL_SIDE, 0) // 2, (side + SMALL_SIDE) // 2) for side in scene.mask.shape[1:]]
+        middle = middle_of(scene.mask.shape[1:], SMALL_SIDE)
         return Scene(scene.frames[: len(scene.mask), *middle], scene.mask[:, *middle], scene.bayer)
 
     def train(self, name: str, **model: Any) -> Path:

@@ -1,13 +1,24 @@
 """Parts of a recording as users name them: a range of snapshots or mask frames, and a region of the picture."""
 
 import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from sci_jax.errors import InputError
 
 Span = str | slice | range | Sequence[int]  # "A:B[:STEP]", or the same numbers
 Window = tuple[slice, slice]  # rows and columns
+Number = TypeVar("Number", int, float)
+
+
+def listed(given: Any, kind: Callable[[Any], Number]) -> list[Number]:
+    """Numbers from a sequence, or from text with commas. It is empty if they are not all of that kind."""
+    try:
+        if isinstance(given, str):
+            return [kind(part) for part in given.split(",")]
+        return [kind(operator.index(part) if kind is int else part) for part in given]
+    except (TypeError, ValueError):
+        return []
 
 
 def as_slice(span: Any, what: str) -> slice:
@@ -63,10 +74,9 @@ class Region(NamedTuple):
 
 
 def as_region(roi: Any) -> Region:
-    try:
-        region = Region(*(map(int, roi.split(",")) if isinstance(roi, str) else map(operator.index, roi)))
-    except (TypeError, ValueError):
-        raise InputError(f"roi must be four whole numbers X,Y,W,H, not {roi!r}") from None
+    if len(numbers := listed(roi, int)) != len(Region._fields):
+        raise InputError(f"roi must be four whole numbers X,Y,W,H, not {roi!r}")
+    region = Region(*numbers)
     if min(region.x, region.y) < 0 or min(region.width, region.height) < 1:
         raise InputError(f"roi needs X and Y of 0 or more, and W and H of 1 or more, not {roi!r}")
     return region

@@ -185,7 +185,7 @@ class Camera:
             if len(option) != frames:
                 raise InputError(f"frame_gains has {len(option)} values, and the mask has {frames} frames")
             return option, False
-        if option == "none" or (option is None and not verdict.message.startswith("fits")):
+        if option == "none" or (option is None and not verdict.is_confirmed):
             return None, False
         found = estimate_frame_gains(*self._lit_and_valid(sample), self.mask)
         if option is None:

@@ -55,6 +55,7 @@ class Verdict:
     message: str
     is_fault: bool = False
     fix: Alignment | None = None
+    is_confirmed: bool = False  # tested and found to fit, which is more than having no known fault
 
 
 def check_mask(snapshots: list[np.ndarray], mask: np.ndarray, count: int, bayer: bool) -> Verdict:
@@ -150,7 +151,7 @@ def _judge_by_exposure(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> Verdi
     if fix and np.vdot(seen, _pattern(fix.apply(mask).sum(0), bayer)) > max(SURE_CORRELATION, 7 * chance):
         return _misaligned(fix, f"correlation {best:.2f} against {as_is:.2f}")
     if as_is > max(LEAST_CORRELATION, 7 * chance):
-        return Verdict(f"fits (correlation {as_is:.2f})")
+        return Verdict(f"fits (correlation {as_is:.2f})", is_confirmed=True)
     absent = f"the measurement does not show this mask's pattern under any flip or shift (correlation {as_is:.2f})"
     return Verdict(f"{absent}; it is probably the wrong mask", True)
 
@@ -179,5 +180,5 @@ def _judge_by_motion(pattern: np.ndarray, mask: np.ndarray) -> Verdict:
             return Verdict("the snapshot has a fine pattern that this mask does not explain: wrong mask or noise", True)
         return Verdict("not tested: every pixel is open equally long, and no motion shows the mask")
     if scores[0] > 0.7 * scores.max():
-        return Verdict(f"fits (motion follows it {scores[0]:.1f} times as well as chance)")
+        return Verdict(f"fits (motion follows it {scores[0]:.1f} times as well as chance)", is_confirmed=True)
     return _misaligned(candidates[scores.argmax()], f"motion follows it {scores.max():.1f} times as well as chance")

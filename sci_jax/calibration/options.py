@@ -6,16 +6,14 @@ import numbers
 from typing import Any, Self
 
 from sci_jax.errors import InputError
+from sci_jax.parts import listed
 from sci_jax.physics.bayer import checked_pattern
 
 
 def _checked_gains(given: Any) -> str | tuple[float, ...] | None:
     if given is None or (isinstance(given, str) and given in ("auto", "none")):
         return given
-    try:
-        gains = tuple(map(float, given.split(",") if isinstance(given, str) else given))
-    except (TypeError, ValueError):
-        gains = ()
+    gains = tuple(listed(given, float))
     if not gains or not all(1e-6 < gain < 1e6 for gain in gains):
         raise InputError(f"frame_gains must be auto, none, or a positive number for each frame, not {given!r}")
     return gains

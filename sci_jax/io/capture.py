@@ -148,7 +148,7 @@ def read_capture(
     if shear is None:
         mask_stack = layout.mask_for(mask_variable, measurement, time_axis)
     else:
-        mask_stack = layout.sheared_mask(mask_variable, time_axis)
+        mask_stack = layout.picture_or_stack(mask_variable, time_axis)
         spread = layout.shear_between(mask_stack, measurement, shear, time_axis)
     sensor = spread.sensor_size(mask_stack.size) if spread else mask_stack.size
     mask_values = load_mask(mask_stack, mask_frames, spread)

@@ -141,10 +141,10 @@ def mask_for(variable: Variable, other: Variable, time_axis: str = "auto") -> St
     return mask
 
 
-def sheared_mask(variable: Variable, time_axis: str = "auto") -> Stack:
-    """One picture, as a streak or spectral camera has, or one for each frame."""
+def picture_or_stack(variable: Variable, time_axis: str = "auto", colour: bool = False) -> Stack:
+    """One picture, as a streak or spectral camera's mask is, or one for each frame."""
     flat = [stack for stack in Stack.readings(variable) if stack.order == "hw"]
-    return flat[0] if flat else stack_alone(variable, time_axis)
+    return flat[0] if flat else stack_alone(variable, time_axis, colour)
 
 
 def shear_between(mask: Stack, measurement: Variable, step: int, time_axis: str = "auto") -> shear.Shear:

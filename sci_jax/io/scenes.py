@@ -81,7 +81,7 @@ def read_scene(
     step, spread = stored_step if shear is None else shear, None
     if step is None and (frames or shear_axis):
         raise InputError("--frames and --shear-axis go with --shear; --mask-frames takes part of a mask")
-    mask_stack = layout.sheared_mask(mask_variable, time_axis) if step else None
+    mask_stack = layout.picture_or_stack(mask_variable, time_axis) if step else None
     if mask_stack is None or len(mask_stack) > 1:
         mask_stack = layout.mask_for(mask_variable, variable, time_axis)
     truth = layout.video_of_size(variable, mask_stack.size, time_axis)

@@ -102,8 +102,7 @@ def make_mask(
         raise InputError(f"a mask has 1 to {MAX_FRAMES} frames, not {frames!r}")
     variable = _variable(pictures, "mask")
     first = time_axis == "auto" and not isinstance(pictures, str | os.PathLike)
-    single = [stack for stack in layout.Stack.readings(variable) if stack.order == "hw"]
-    stack = single[0] if single else layout.stack_alone(variable, "first" if first else time_axis, colour=True)
+    stack = layout.picture_or_stack(variable, "first" if first else time_axis, colour=True)
 
     def sensor_picture(given: Any, role: str) -> np.ndarray:
         return np.broadcast_to(_grey(read_picture(_variable(given, role), stack.size, role)), stack.size)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,17 +10,10 @@ import numpy as np
 from sci_jax.atomic import PathLike, check_output
 from sci_jax.errors import InputError
 from sci_jax.inference import Reconstruction
+from sci_jax.parts import listed
 from sci_jax.units import recorded_times
 
 MOST_FRAMES = 32
-
-
-def _listed(given: Any, kind: Any) -> list[Any]:
-    """Numbers from a sequence or from text with commas; none if they are not such."""
-    try:
-        return list(map(kind, given.split(",") if isinstance(given, str) else given))
-    except (TypeError, ValueError):
-        return []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,12 +33,12 @@ class FigureChoice:
         if snapshot is not None and snapshot not in numbers:
             held = f"{numbers[0]} to {numbers[-1]}" + (f" in steps of {numbers.step}" if numbers.step > 1 else "")
             raise InputError(f"the figure's snapshot {snapshot} is not among those reconstructed, {held}")
-        shown = None if frames is None else _listed(frames, int if isinstance(frames, str) else operator.index)
+        shown = None if frames is None else listed(frames, int)
         if shown is not None and not (0 < len(shown) <= MOST_FRAMES and all(0 <= t < count for t in shown)):
             raise InputError(
                 f"the figure takes up to {MOST_FRAMES} frame numbers from 0 to {count - 1}, not {frames!r}"
             )
-        ends = None if display_range is None else _listed(display_range, float)
+        ends = None if display_range is None else listed(display_range, float)
         if ends is not None and not (len(ends) == 2 and -math.inf < ends[0] < ends[1] < math.inf):
             raise InputError(f"the figure's range must be LOW,HIGH with LOW under HIGH, not {display_range!r}")
         return cls(0 if snapshot is None else numbers.index(snapshot), shown, ends and (ends[0], ends[1]), plain)  # type: ignore[arg-type]

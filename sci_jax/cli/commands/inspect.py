@@ -19,7 +19,7 @@ def _holds_only_a_mask(arguments: Namespace) -> bool:
 def run(arguments: Namespace) -> None:
     if _holds_only_a_mask(arguments):
         contents = Contents.open(arguments.input)
-        stack = layout.sheared_mask(contents.require("mask"), arguments.time_axis)
+        stack = layout.picture_or_stack(contents.require("mask"), arguments.time_axis)
         mask = load_mask(stack, arguments.mask_frames) if len(stack) > 1 else stack.read()
         print(f"{arguments.input} holds {contents.listing()}")
         print(f"mask: {len(mask)} frames of {mask.shape[1]}x{mask.shape[2]}, values {mask.min():g} to {mask.max():g}")

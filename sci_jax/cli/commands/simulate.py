@@ -11,7 +11,7 @@ from sci_jax.errors import InputError, about, warn
 from sci_jax.io import writers
 from sci_jax.io.capture import load_mask, read_mask
 from sci_jax.io.contents import Contents
-from sci_jax.io.layout import Stack, sheared_mask
+from sci_jax.io.layout import Stack, picture_or_stack
 from sci_jax.io.pictures import crop_to, to_grey
 from sci_jax.io.scenes import read_video, white_level
 from sci_jax.parts import chosen_range
@@ -23,7 +23,7 @@ DEFAULT_FRAMES = 8
 def _stored_mask(arguments: Namespace) -> np.ndarray:
     if arguments.shear is None:
         return read_mask(arguments.mask, time_axis=arguments.time_axis, mask_frames=arguments.mask_frames)
-    stack = sheared_mask(Contents.open(arguments.mask).require("mask"), arguments.time_axis)
+    stack = picture_or_stack(Contents.open(arguments.mask).require("mask"), arguments.time_axis)
     patterns = len(chosen_range(arguments.mask_frames, len(stack), "mask frames"))
     frames = patterns if patterns > 1 else arguments.frames or DEFAULT_FRAMES
     return load_mask(stack, arguments.mask_frames, Shear.along("x", arguments.shear, frames))
