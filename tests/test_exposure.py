@@ -52,3 +52,20 @@ def test_small_moving_lights_are_brightened_as_calibration_does_it():
     lights = np.zeros((2, 10, 24, 24), "u1")
     lights[:, range(10), 8, range(5, 15)] = 200
     assert np.quantile(recordings(lights).frames.max((1, 2, 3, 4)), [0.2, 0.6]).round().tolist() == [1, 9]
+
+
+def test_some_long_codes_cycle_through_a_tile_of_four():
+    masks = recordings(np.full((1, 16, 24, 24), 100, "u1")).mask[:, 0]
+    cells = [mask[:4, :2, :2] for mask in masks if np.array_equal(mask, np.tile(mask[:4, :2, :2], (4, 12, 12)))]
+    assert 0.05 < len(cells) / len(masks) < 0.2
+    assert all((cell.sum(0) == 1).all() and (cell.sum((1, 2)) == 1).all() for cell in cells)
+
+
+def test_only_masks_seen_through_optics_dwell_and_they_do_at_either_end():
+    recorded = recordings(np.full((1, 14, 24, 24), 100, "u1"))
+    light = recorded.frames[:, 0].mean((2, 3))
+    gains = light / light[:, [7]]
+    is_grey = ((recorded.mask > 0) & (recorded.mask < 1)).any((1, 2, 3, 4))
+    np.testing.assert_allclose(gains[~is_grey], 1, atol=1e-5)
+    np.testing.assert_allclose(gains[:, 5:9], 1, atol=1e-3)
+    assert 2 < gains[:, 0].max() <= 2.6 and 2 < gains[:, -1].max() <= 2.6

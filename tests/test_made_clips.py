@@ -42,3 +42,14 @@ def test_made_clips_depend_on_the_seed_and_not_on_the_cores(kind, monkeypatch):
     assert [len(clip) for clip in clips] == [30, 24, 24, 24] * 5
     assert all(map(np.array_equal, clips, make(3, 0))) and not any(map(np.array_equal, clips, make(1, 1)))
     assert not np.array_equal(clips[0], clips[making.BATCH])
+
+
+def test_only_the_named_scientific_scenes_are_made(monkeypatch):
+    for name, value in {"tracers": 0.2, "cells": 0.6}.items():
+        monkeypatch.setitem(
+            scientific.SCENES_BY_NAME, name, lambda _, side, frames, value=value: np.full((frames, side, side), value)
+        )
+    made = making.make_clips([], [], "scientific", 60, 24, 8, 0, ("tracers", "tracers", "tracers", "cells"))
+    clips = [clip for _, clip in made]
+    assert not any(np.ptp(clip, 0).any() for clip in clips)  # every real scene moves
+    assert 0.6 < np.mean([clip.mean() < 128 for clip in clips]) < 0.9

@@ -11,6 +11,12 @@ from sci_jax.data.dice import Dice
 Square = Float[Array, "time side side"]
 
 
+def _cycling_code(draws: Float[Array, "2 2"], frames: int, side: int) -> Array:
+    """The pixels of a 2x2 tile open in turn, again and again, so frames four apart cannot be told from each other."""
+    turns = draws.ravel().argsort().reshape(2, 2)
+    return jnp.tile(turns, (side // 2 + 1,) * 2)[:side, :side] == (jnp.arange(frames) % 4)[:, None, None]
+
+
 def binary_mask(dice: Dice, frames: int, side: int, optical: Array) -> Square:
     """Random or shifting, of any density; at times periodic, or with every pixel open equally often."""
     tile = math.isqrt(frames - 1) + 1
@@ -37,6 +43,8 @@ def binary_mask(dice: Dice, frames: int, side: int, optical: Array) -> Square:
     mask = jnp.where(pixel_coded, rank < openings, field < density)
     in_turn = jnp.tile(turns.reshape(tile, tile) % frames, (side // tile + 1,) * 2)[:side, :side]
     mask = jnp.where(tiled, in_turn == times[:, None, None], mask)
+    cycling = ~optical & dice.chance(0.12 if frames > 8 else 0.01)
+    mask = jnp.where(cycling, _cycling_code(field[0, :2, :2], frames, side), mask)
     return jnp.where(dice.chance(0.5), mask, mask[::-1]).astype(jnp.float32)
 
 
@@ -48,6 +56,12 @@ def through_optics(dice: Dice, mask: Square) -> Square:
         mask = (1 - before - after) * mask + before * jnp.roll(mask, 1, axis) + after * jnp.roll(mask, -1, axis)
     floor, uneven = dice.between(0, 0.2), jax.random.uniform(dice.key(), mask.shape, minval=0.94)
     return (floor + (1 - floor) * mask) * dice.between(0.6, 1.0) * uneven
+
+
+def dwell_times(dice: Dice, frames: int) -> Float[Array, "time 1 1"]:
+    """Each frame's share of light, where a moving mask slows down to turn round at one end of the exposure."""
+    from_end = jnp.where(dice.chance(0.5), jnp.arange(frames), jnp.arange(frames)[::-1])
+    return (1 + dice.between(0, 1.6) * jnp.exp(-((from_end / dice.between(0.4, 1.6)) ** 2)))[:, None, None]
 
 
 def recording_error(dice: Dice, mask: Square) -> Square:

@@ -1,6 +1,7 @@
 """A source's clips as cached pyramids, split into training and held-out clips."""
 
 import dataclasses
+import functools
 import itertools
 import zlib
 from collections.abc import Iterator, Sequence
@@ -65,6 +66,7 @@ def load_corpus(
     synthetic_clips: int = 0,
     slowed_clips: int = 0,
     scientific_clips: int = 0,
+    scientific_scenes: Sequence[str] = (),
     held_out_share: float = 0.075,
     cache: str = "",
     seed: int = 0,
@@ -73,9 +75,10 @@ def load_corpus(
 
     def made(kind: str, count: int, origin: object, stills: list[np.ndarray], clips: list[Pyramid]) -> list[Pyramid]:
         order = kind, count, side + 32, frames, seed
-        return [[v] for _, v in cached_volumes(cache, (origin, order), lambda: make_clips(stills, clips, *order))]
+        make = functools.partial(make_clips, stills, clips, *order, scientific_scenes)
+        return [[volume] for _, volume in cached_volumes(cache, (origin, order), make)]
 
-    scientific = made("scientific", scientific_clips, None, [], []) if scientific_clips else []
+    scientific = made("scientific", scientific_clips, list(scientific_scenes), [], []) if scientific_clips else []
     if not source:
         seen, unseen = synthetic.TRAINING_PICTURES, synthetic.HELD_OUT_PICTURES
         training = made("layers", max(synthetic_clips, 1), seen, synthetic.bundled_pictures(seen), [])

@@ -88,6 +88,7 @@ def record_any_camera(key: Array, crops: Crops) -> Recording:
     optical = dice.chance(jnp.where(scene.mean() < 0.1 * scene.max(), 0.6, 0.16))
     mask = cameras.binary_mask(dice, frames, side, optical)
     mask = jnp.where(optical, cameras.through_optics(dice, mask), mask)
+    scene *= jnp.where(optical & dice.chance(0.35 if frames > 8 else 0.15), cameras.dwell_times(dice, frames), 1)
 
     is_sheared = dice.chance(0.025 if frames <= 8 else 0.12) & (mask[0].mean() > 0.26)  # such cameras are half open
     step = is_sheared * jnp.array([-2, -1, 1, 2])[dice.between(0, 3.99).astype(int)]

@@ -1,7 +1,7 @@
 """Making a corpus's synthetic clips, on all cores, with the same result on any number of them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,9 +18,16 @@ USUAL_FRAMES, LONG_EVERY = 24, 4  # most examples are short, so only some clips 
 
 
 def make_clips(
-    stills: list[np.ndarray], clips: list[Pyramid], kind: str, count: int, side: int, frames: int, seed: int
+    stills: list[np.ndarray],
+    clips: list[Pyramid],
+    kind: str,
+    count: int,
+    side: int,
+    frames: int,
+    seed: int,
+    scenes: Sequence[str] = (),
 ) -> Iterator[Labelled]:
-    """`count` clips of one of `KINDS`, drawing on the given pictures and clips."""
+    """`count` clips of one of `KINDS`, drawing on the given pictures and clips, or on the named scientific scenes."""
     moving = [clip for clip in clips if len(clip[0]) > 1]
 
     def pick_picture(rng: np.random.Generator) -> np.ndarray:
@@ -35,7 +42,7 @@ def make_clips(
         if kind == "layers":
             return moving_layers(rng, lambda: pick_picture(rng), side, length)
         if kind == "scientific":
-            return scientific_clip(rng, side, length)
+            return scientific_clip(rng, side, length, scenes)
         pyramid = moving[rng.integers(len(moving))]
         return slowed_clip(rng, pyramid[rng.integers(len(pyramid))], side, length)
 

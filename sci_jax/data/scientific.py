@@ -1,7 +1,7 @@
 """Synthetic scenes of the kinds that labs film, most of them sparse and on black. Each gives values near [0, 1]."""
 
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -120,10 +120,12 @@ def lettering(rng: np.random.Generator, side: int, frames: int) -> np.ndarray:
 
 # Tracers are listed twice, since nothing in everyday video is like them.
 SCENES: tuple[Scene, ...] = (tracers, tracers, sparks, droplets, cells, flames, lettering)
+SCENES_BY_NAME = {scene.__name__: scene for scene in SCENES}
 
 
-def scientific_clip(rng: np.random.Generator, side: int, frames: int) -> Volume:
-    """One of the scenes, on black or on a faint glow."""
-    video = SCENES[rng.integers(len(SCENES))](rng, side, frames)
+def scientific_clip(rng: np.random.Generator, side: int, frames: int, names: Sequence[str] = ()) -> Volume:
+    """One of the named scenes, or of all, on black or on a faint glow."""
+    scenes = [SCENES_BY_NAME[name] for name in names] or SCENES
+    video = scenes[rng.integers(len(scenes))](rng, side, frames)
     glow = rng.choice([0, 0, 0.02, 0.08]) * (1 + rng.choice([0, 0.3]) * _smooth_noise(rng, side, 40))
     return as_bytes(255 * (video + glow))

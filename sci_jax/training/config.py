@@ -5,6 +5,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from sci_jax.data.scientific import SCENES_BY_NAME
 from sci_jax.errors import InputError
 from sci_jax.limits import MAX_FRAMES, MIN_FRAMES
 from sci_jax.models.weights import REFINER_PREFIX
@@ -61,6 +62,7 @@ def base_config(**model: Any) -> ConfigDict:
     config.data.synthetic_clips = 200  # of layers in slow motion
     config.data.slowed_clips = 0  # further synthetic clips: parts of the source, slowed down
     config.data.scientific_clips = 0  # and tracers, sparks, droplets, cells, flames and lettering
+    config.data.scientific_scenes = ()  # some of those names, each drawn as often as it is listed; empty for all
     config.data.held_out_share = 0.075
     config.data.cache = ""  # empty for the user's cache folder
 
@@ -111,6 +113,8 @@ def check_config(config: ConfigDict) -> None:
         require(name, lambda value: value >= 0, "zero or more")
     for name in ("data.synthetic_share", "data.held_out_share"):
         require(name, lambda value: 0 <= value <= 1, "from 0 to 1")
+    scenes = sorted(SCENES_BY_NAME)
+    require("data.scientific_scenes", lambda v: set(v) <= set(scenes), f"a list from {scenes}")
     one_of("dtype", DTYPES)
     one_of("weights_dtype", ("float32", "float16"))
     lengths = range(MIN_FRAMES, MAX_FRAMES + 1)

@@ -114,6 +114,7 @@ class Run:
             synthetic_clips=data.synthetic_clips if synthetic else 0,
             slowed_clips=data.slowed_clips if synthetic else 0,
             scientific_clips=data.scientific_clips if synthetic else 0,
+            scientific_scenes=data.scientific_scenes,
             held_out_share=data.held_out_share,
             cache=data.cache,
             seed=config.seed,
