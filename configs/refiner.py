@@ -7,10 +7,12 @@ cpu     the same data in small batches, for two CPU hours. Set JAX_NUM_CPU_DEVIC
 tiny    a check of the pipeline in a few CPU minutes.
 
 The network is that of --config.init_from, by default the shipped one. If that file holds a steered refiner, training
-goes on from it; give it a seed that it has not seen. If not, a new one is made from config.refiner.
+goes on from it; give it a seed that it has not seen. A field of config.refiner that is set replaces the stored one. If
+that changes the refiner's size, as --config.refiner.channels=48 does, it starts untrained.
 """
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from sci_jax import InputError
 from sci_jax.training import base_config, stage_config
@@ -19,9 +21,9 @@ from sci_jax.training import base_config, stage_config
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.update(init_from="shipped", batch=16, checkpoint_every=1000, weights_dtype="float16")
-    config.refiner = ConfigDict(
-        {"name": "steered", "rounds": 6, "channels": 32, "depth": 2, "token": 2, "coarse_channels": 96}
-    )
+    config.refiner = ConfigDict({"name": "steered"})
+    for field in ("rounds", "channels", "depth", "token", "coarse_channels"):
+        config.refiner[field] = placeholder(int)
     config.stages.main = stage = stage_config(
         trains="refiner/", loss="log_mse", optimizer="muon", rate=8e-3, warmup_steps=50, minutes=10.0, long_rounds=15
     )

@@ -9,11 +9,15 @@ from ml_collections import ConfigDict
 from safetensors.numpy import load_file
 
 import sci_jax
+from configs import refiner as refiner_config
 from sci_jax import InputError
+from sci_jax.models import Runtime
+from sci_jax.models.steered import SteeredRefiner
 from sci_jax.models.weights import load_refiner, load_weights, save_weights
 from sci_jax.training import losses, train_and_evaluate
 from sci_jax.training.finetune import finetune
 from sci_jax.training.loop import Run
+from sci_jax.training.starts import first_refiner
 from tests.helpers import run_python
 from tests.small_run import Nudge, TwoLayer, get_config
 
@@ -79,6 +83,23 @@ def test_a_refiner_must_be_named_somewhere(tmp_path):
     (config := get_config()).stages.b.trains = "refiner/"
     with pytest.raises(InputError, match=r"neither config\.refiner nor config\.init_from"):
         train_and_evaluate(config, tmp_path / "run")
+
+
+def test_set_fields_replace_a_stored_refiners_and_only_other_sizes_start_afresh(tmp_path):
+    model, stored = TwoLayer(), SteeredRefiner(rounds=3, channels=8, coarse_channels=0, depth=1, steps=1)
+    ones = {name: np.ones(shape, "f4") for name, shape in stored.weight_shapes().items()}
+    save_weights(tmp_path / "start", model, model.initial_weights(), refiner=(stored, ones))
+    (config := refiner_config.get_config()).init_from = str(tmp_path / "start")
+    assert first_refiner(config, Runtime())[0] == stored
+
+    config.refiner.rounds = 5
+    refiner, weights = first_refiner(config, Runtime())
+    assert (refiner.rounds, refiner.channels) == (5, 8) and all(tensor.all() for tensor in weights.values())
+
+    config.refiner.channels = 4
+    with pytest.warns(UserWarning, match="starts untrained"):
+        refiner, weights = first_refiner(config, Runtime())
+    assert (refiner.channels, refiner.depth) == (4, 1) and not weights["blocks.knobs"].any()
 
 
 def test_a_config_from_before_refiners_still_runs(tmp_path):

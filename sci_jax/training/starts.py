@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from ml_collections import ConfigDict
 
-from sci_jax.errors import InputError
+from sci_jax.errors import InputError, warn
 from sci_jax.models import CompactNetwork, Model, Refiner, Runtime, Weights, build_model, build_refiner
 from sci_jax.models.paper import copy_estimator_into_phases
 from sci_jax.models.weights import load_refiner, load_weights
@@ -26,9 +26,13 @@ def grow(model: Model, weights: Weights, extra: int) -> tuple[Model, Weights]:
     return model.clone(phases=model.phases + extra), grown
 
 
+def _start_file(config: ConfigDict) -> str | None:
+    return None if config.init_from == "shipped" else config.init_from
+
+
 def first_weights(config: ConfigDict, runtime: Runtime) -> tuple[Model, Weights]:
     if config.init_from:
-        model, weights = load_weights(None if config.init_from == "shipped" else config.init_from, runtime)
+        model, weights = load_weights(_start_file(config), runtime)
     else:
         model = build_model(config.model.to_dict(), runtime)
         weights = {name: np.asarray(tensor) for name, tensor in model.initial_weights(config.seed).items()}
@@ -36,13 +40,16 @@ def first_weights(config: ConfigDict, runtime: Runtime) -> tuple[Model, Weights]
 
 
 def first_refiner(config: ConfigDict, runtime: Runtime) -> tuple[Refiner, Weights]:
-    """That of `init_from`, unless the config names another kind, which then starts untrained."""
-    stored = (
-        load_refiner(None if config.init_from == "shipped" else config.init_from, runtime) if config.init_from else None
-    )
-    if stored and config.refiner.get("name") in (None, stored[0].registered_name):
-        return stored
-    if not config.refiner:
+    """That of `init_from`, with the fields that the config sets. One of another kind or size starts untrained."""
+    settings = {name: value for name, value in config.refiner.to_dict().items() if value is not None}
+    stored = load_refiner(_start_file(config), runtime) if config.init_from else None
+    if stored and settings.get("name") in (None, stored[0].registered_name):
+        refiner = build_refiner(stored[0].settings() | settings, runtime)
+        if refiner.weight_shapes() == stored[0].weight_shapes():
+            return refiner, stored[1]
+        warn("config.refiner gives other sizes than the refiner of config.init_from has, so it starts untrained")
+    elif settings:
+        refiner = build_refiner(settings, runtime)
+    else:
         raise InputError("a stage trains the refiner, but neither config.refiner nor config.init_from names one")
-    refiner = build_refiner(config.refiner.to_dict(), runtime)
     return refiner, {name: np.asarray(tensor) for name, tensor in refiner.initial_weights(config.seed).items()}
