@@ -19,13 +19,18 @@ Shape = tuple[int, ...]
 TAPER_SHAPE = 2.5  # Kaiser's β
 
 
+def filter_along(pictures: Array, axis: int, taps: np.ndarray, padding: tuple[int, int], mode: str) -> Array:
+    """Correlate one axis with `taps`."""
+    length = pictures.shape[axis]
+    padded = jnp.pad(pictures, [padding if other == axis else (0, 0) for other in range(pictures.ndim)], mode)
+    shifted = [tap * jax.lax.slice_in_dim(padded, i, i + length, axis=axis) for i, tap in enumerate(taps.tolist())]
+    return sum(shifted[1:], shifted[0])
+
+
 def separable_filter(pictures: Array, taps: np.ndarray, padding: tuple[int, int], mode: str) -> Array:
     """Correlate the last two axes with `taps`."""
     for axis in (pictures.ndim - 2, pictures.ndim - 1):
-        length = pictures.shape[axis]
-        padded = jnp.pad(pictures, [padding if other == axis else (0, 0) for other in range(pictures.ndim)], mode)
-        shifted = [tap * jax.lax.slice_in_dim(padded, i, i + length, axis=axis) for i, tap in enumerate(taps.tolist())]
-        pictures = sum(shifted[1:], shifted[0])
+        pictures = filter_along(pictures, axis, taps, padding, mode)
     return pictures
 
 

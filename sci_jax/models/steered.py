@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sci_jax.models import patches
+from sci_jax.models import patches, raster_codes
 from sci_jax.models.base import Estimate, Features, Frames, Snapshots, require_positive
 from sci_jax.models.groups import LAST_SLACK, STEP_SLACK, Chunks, GroupRefiner, Problem, deviation_of
 from sci_jax.models.refiner import PixelNoise, register_refiner
@@ -110,6 +110,7 @@ class SteeredRefiner(GroupRefiner):
     def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
         if self.is_initializing():
             return first  # `setup` has made the weights
+        first = first._replace(frames=raster_codes.steadied(first.frames, y, mask))
         key, problem = jax.random.key(0, impl="threefry2x32"), Problem(y, mask, noise, deviation_of(first))
 
         def one_round(number: Array, state: State, mean: Estimate) -> tuple[State, Estimate, Array]:
