@@ -34,6 +34,12 @@ def _with_coverage(scores: list[dict[str, float]]) -> dict[str, float]:
     return {"psnr": mean_scores(scores)["psnr"]} | spread
 
 
+def _tiled_code(turns: np.ndarray, frames: int) -> np.ndarray:
+    """Each pixel of a tile opens at its turn. When all have opened, they begin again."""
+    tiled = np.tile(turns, (SIDE, SIDE))[:SIDE, :SIDE]
+    return (tiled == np.arange(frames)[:, None, None] % turns.size).astype(np.float32)
+
+
 class Studies:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.videos = functools.partial(held_out_videos, arguments.clips)
@@ -54,6 +60,7 @@ class Studies:
         cases = {f"random, {t} frames": (sci_jax.random_mask((t, SIDE, SIDE)), 0.0) for t in (2, 8, 16, 32, 50)}
         cases["random, 8 frames, noise 0.05"] = sci_jax.random_mask((8, SIDE, SIDE)), 0.05
         cases["shifting, 8 frames"] = sci_jax.shifting_mask((8, SIDE, SIDE)), 0.0
+        cases["6x6 raster code, 36 frames"] = _tiled_code(np.arange(36).reshape(6, 6), 36), 0.0
         for name, (mask, noise) in (cases | {file: (mask, 0.0) for file, mask in self.masks.items()}).items():
             yield name, {key: self.psnr(mask, add_noise=noise, **options) for key, options in METHODS.items()}
 
@@ -83,10 +90,14 @@ class Studies:
     def rounds(self) -> Iterator[Row]:
         """The refiner's rounds, on the clips and on slow layers."""
         mask, slow = sci_jax.random_mask((8, SIDE, SIDE)), slow_videos(self.clips, 8)
-        for rounds in (0, 2, 5, 10, 20):
+        for rounds in (0, 1, 2, 4, 6, 8, 16):
             yield f"{rounds} rounds, clips", _with_coverage(self.scores(mask, refine=rounds))
             scores = [self.score(Scene(video, mask), refine=rounds) for video in slow]
             yield f"{rounds} rounds, slow layers", _with_coverage(scores)
+
+    def twins(self) -> Iterator[Row]:
+        """Coverage where frames four apart have the same mask."""
+        yield "a 2x2 code, 16 frames", _with_coverage(self.scores(_tiled_code(np.arange(4).reshape(2, 2), 16)))
 
     def context(self) -> Iterator[Row]:
         """What neighbouring snapshots add, in recordings of four, where they continue each other and where not."""
@@ -148,7 +159,7 @@ class Studies:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    names = "cameras", "calibration", "colour", "context", "ensembles", "phases", "rounds", "shear", "tiles"
+    names = "cameras", "calibration", "colour", "context", "ensembles", "phases", "rounds", "shear", "tiles", "twins"
     parser.add_argument("studies", nargs="+", choices=names)
     parser.add_argument("--clips", required=True)
     parser.add_argument("--mask", nargs="*", default=[], help="real masks, cropped to 128x128")

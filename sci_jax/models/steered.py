@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sci_jax.models import patches, raster_codes
+from sci_jax.models import patches, raster_codes, twin_frames
 from sci_jax.models.base import Estimate, Features, Frames, Snapshots, require_positive
 from sci_jax.models.groups import LAST_SLACK, STEP_SLACK, Chunks, GroupRefiner, Problem, deviation_of
 from sci_jax.models.refiner import PixelNoise, register_refiner
@@ -126,7 +126,10 @@ class SteeredRefiner(GroupRefiner):
         state = self.start(first)
         start = state, Estimate(state.frames, state.log_variance), jnp.array(False)
         _, answer, _ = jax.lax.fori_loop(0, self.rounds, unless_settled, start)
-        return Estimate(answer.frames) if first.log_variance is None else answer
+        if first.log_variance is None:
+            return Estimate(answer.frames)
+        variance = jnp.exp(answer.log_variance) + twin_frames.unseen_variance(answer.frames, mask)
+        return Estimate(answer.frames, jnp.log(variance))
 
     def start(self, first: Estimate) -> State:
         """The state before the first round."""
