@@ -25,8 +25,9 @@ from sci_jax.evaluation.timing import median_seconds
 from sci_jax.inference.compiled import CompiledModel
 from sci_jax.jobs import Job
 from sci_jax.main import load_config
-from sci_jax.models import Runtime, build_model
+from sci_jax.models import GroupRefiner, Runtime, build_model
 from sci_jax.models.convert import convert
+from sci_jax.models.weights import load_weights, save_weights
 from sci_jax.training.loop import training_runtime
 from sci_jax.training.step import Batch, initial_state, make_step
 
@@ -37,16 +38,21 @@ def one_device() -> Mesh:
     return Mesh(np.array(jax.devices()[:1]), ("batch",))
 
 
-def refiner(_: argparse.Namespace) -> None:
-    """The default against the network alone, on 256x256x8 snapshots, from calibration to the result."""
+def refiner(arguments: argparse.Namespace) -> None:
+    """One 256x256x8 snapshot, from calibration to the result: the default, the plain refiner, and none."""
     mask = sci_jax.random_mask((8, 256, 256))
-    y = sci_jax.simulate(demo_video(80), mask)
-    for count, context in ((1, 0), (10, 0), (10, None)):
-        runs = sci_jax.Reconstructor(context=context), sci_jax.Reconstructor(refine=0)
-        calls = (functools.partial(run, y[:count], mask) for run in runs)
-        refined, alone = (seconds / count for seconds in median_seconds(*calls, repeats=5 if count == 1 else 2))
-        case = f"{count} snapshot(s){'' if context == 0 else ' in context'}"
-        print(f"{case}: {refined:.2f} s each against {alone:.2f} s, {refined / alone:.1f} times as long", flush=True)
+    y = sci_jax.simulate(demo_video(8), mask)
+    with tempfile.TemporaryDirectory() as folder:
+        with_plain = Path(folder, "plain.safetensors")
+        save_weights(with_plain, *load_weights(arguments.weights), refiner=(GroupRefiner(), {}))
+        runs = (
+            sci_jax.Reconstructor(weights=arguments.weights),
+            sci_jax.Reconstructor(weights=with_plain),
+            sci_jax.Reconstructor(weights=arguments.weights, refine=0),
+        )
+        default, plain, alone = median_seconds(*(functools.partial(run, y, mask) for run in runs), repeats=5)
+    print(f"the default takes {default:.2f} s, {default / plain:.2f} times the {plain:.2f} s with the plain refiner")
+    print(f"less the network's {alone:.2f} s, it takes {(default - alone) / (plain - alone):.2f} times as long")
 
 
 def reference(arguments: argparse.Namespace) -> None:
@@ -114,6 +120,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--clips", default="")
+    parser.add_argument("--weights", help="for refiner")
     parser.add_argument("--phases", type=int, default=8, help="for reference")
     parser.add_argument("--channels", type=int, default=64, help="for reference")
     parsed = parser.parse_args()
