@@ -53,6 +53,23 @@ def test_noise_is_estimated_in_the_measurements_units(mask, noise, video):
     assert calibrate(y, MASKS[mask]).noise == pytest.approx(300 * noise, rel=0.25)
 
 
+@pytest.mark.parametrize("contrast", [0.01, 0.1, 0.2])
+@pytest.mark.parametrize("scale", [1, 255])
+def test_a_clean_sum_of_textured_8_bit_frames_has_no_noise(contrast, scale):
+    rng = np.random.default_rng(0)
+    glare = 0.25 * gaussian_filter(rng.random(SHAPE), (0, 6, 6))
+    frames = np.round(255 * (0.2 + glare + contrast * rng.standard_normal(SHAPE)).clip(0, 0.7)) / 255
+    assert calibrate(scale * simulate(frames, BINARY), BINARY).noise == 0
+
+
+@pytest.mark.parametrize("photons", [2, 5, 30, 255])
+@pytest.mark.parametrize("step", [1, 0.01])
+def test_photon_counts_without_read_noise_have_their_shot_noise(photons, step, video):
+    expected = photons * simulate(video[:8], BINARY)
+    counts = np.random.default_rng(0).poisson(expected)
+    assert calibrate(step * counts, BINARY).noise == pytest.approx(step * np.std(counts - expected), rel=0.05)
+
+
 @pytest.mark.parametrize("growth", [0, 0.02])
 def test_noise_that_grows_with_the_signal_is_told_from_even_noise(growth):
     scene = np.broadcast_to(np.linspace(0.05, 0.9, 128), SHAPE)

@@ -13,6 +13,7 @@ QUIET_SHARE, QUIET_VARIANCE = 0.15, 0.8  # that quantile of pure noise's varianc
 BRIGHTNESS_BANDS = 5
 TEXTURE = 0.005  # of white: the fine texture that a clean scene shows even in its quiet windows
 MOST_OVER_FLOOR = (1.2, 1.6)  # how far shot noise may lift the mean over the flattest pixels', in a busy or quiet scene
+LIKE_PHOTONS = (0.7, 2.0)  # the variance in quiet places, over what photon counts predict; texture adds to it
 TIME_CORRELATION, IN_ONE_PAIR = 0.25, 0.4  # a single pair of snapshots reaches 0.3 by chance
 MASK_ERROR_WEIGHT = 2.5  # such errors run in lines; counted as independent noise, they leave stripes in real captures
 
@@ -80,6 +81,24 @@ def _flattest_pixels(y: Planes, exposure: Planes, model: LocalModel) -> np.ndarr
     return np.stack([model.windows(p) for p in (signal, left, 25 * box_mean(abs(left)) - 9 * box_mean(abs(left), 3))])
 
 
+def _photon_noise(snapshots: list[Planes], model: LocalModel, signal: np.ndarray, left: np.ndarray) -> float:
+    """Counts have a variance of one step times the signal. Sums of 8-bit frames have steps too, but no such noise.
+
+    Both the quiet windows and the flattest pixels, whose `signal` and `left` are given, must show that variance.
+    """
+    y = np.concatenate([model.windows(snapshot) for snapshot in snapshots])
+    gaps, level = np.diff(np.unique(y)), y.mean(1)
+    gaps = gaps[gaps > 1e-5 * y.max()]  # smaller ones are rounding
+    if not gaps.size or y.min() < 0:
+        return 0.0
+    step, variance = float(np.median(gaps)), np.concatenate([model.fit(snapshot).variance for snapshot in snapshots])
+    seen = [np.quantile(variance[level > 0] / level[level > 0], QUIET_SHARE) / QUIET_VARIANCE]
+    if (lit := signal > step).any():
+        seen.append(_deviation(left[lit] / np.sqrt(signal[lit])) ** 2)
+    are_counts = LIKE_PHOTONS[0] < min(seen) / step and max(seen) / step < LIKE_PHOTONS[1]
+    return float(np.sqrt(step * y.mean())) if are_counts else 0.0
+
+
 def estimate_noise(
     snapshots: list[Planes], valid: list[np.ndarray], exposure: Planes, model: LocalModel, white: float
 ) -> float:
@@ -94,10 +113,10 @@ def estimate_noise(
     # Noise never falls with brightness, nor grows faster than it: what a band shows beyond that is texture.
     variance = (bands.variance * np.maximum(bands.level[:, None] / bands.level, 1) ** 2).min(1).mean()
     most = floor * MOST_OVER_FLOOR[int(variance > 0.8 * bands.variance.mean())]
-    unexposed, texture, least = y[:, model.windows(exposure) == 0], TEXTURE * white * usual, floor
+    unexposed, texture = y[:, model.windows(exposure) == 0], TEXTURE * white * usual
     in_darkness = float(np.sqrt(np.mean(unexposed**2))) if unexposed.size >= FEWEST_UNEXPOSED else None
-    if in_darkness == 0:  # no sensor reads so; in a simulation, only photon counts could be noisy, and those repeat
-        texture, least = 4 * texture if len(np.unique(y[0])) < y[0].size / 8 else np.inf, 0
+    if in_darkness == 0:  # no read noise: a simulation, or a sensor that counts photons
+        return _photon_noise(snapshots, model, signal, left[flat])
 
     darkest = signal <= np.quantile(signal, 0.2)
     contrast = min(floor / np.sqrt(np.mean(signal**2)), (np.sqrt(bands.variance) / (usual * bands.level)).min())
@@ -107,7 +126,7 @@ def estimate_noise(
             return change
         if floor > 4 * TEXTURE * y[kept].max():
             return in_darkness or 0.0
-    return float(np.clip(np.sqrt(max(variance - texture**2, 0)), least, most))
+    return float(np.clip(np.sqrt(max(variance - texture**2, 0)), floor, most))
 
 
 def estimate_noise_growth(bands: QuietBands, model: LocalModel, noise: float) -> float:
