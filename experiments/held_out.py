@@ -90,7 +90,7 @@ class Studies:
     def rounds(self) -> Iterator[Row]:
         """The refiner's rounds, on the clips and on slow layers."""
         mask, slow = sci_jax.random_mask((8, SIDE, SIDE)), slow_videos(self.clips, 8)
-        for rounds in (0, 2, 5, 10, 20):
+        for rounds in (0, 1, 2, 4, 6, 8, 16):
             yield f"{rounds} rounds, clips", _with_coverage(self.scores(mask, refine=rounds))
             scores = [self.score(Scene(video, mask), refine=rounds) for video in slow]
             yield f"{rounds} rounds, slow layers", _with_coverage(scores)

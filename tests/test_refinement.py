@@ -98,7 +98,7 @@ def test_a_capture_brings_its_options_and_given_ones_win(truth, tmp_path):
 @pytest.mark.parametrize(
     ("options", "rounds"),
     [
-        ({}, 10),
+        ({}, 6),
         ({"refine": 0}, None),
         ({"refine": 3}, 3),
         ({"phases": 8}, None),

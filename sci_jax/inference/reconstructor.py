@@ -29,7 +29,7 @@ from sci_jax.physics.masks import as_array
 
 LARGE_RESIDUAL = 0.15
 UNKNOWN_DEVIATION = 1.0  # where no frame exposes the sensor, the scene may be anything from black to white
-ROUND_COST = 0.3  # in runs of the shipped network; it only paces the progress bar
+ROUND_COST = 0.55  # in runs of the shipped network; it only paces the progress bar
 
 
 class Reconstructor:
