@@ -1,6 +1,6 @@
 """Fit the power law of `sci_jax/models/group_variance.py` on held-out clips, fast and slow.
 
-python -m experiments.refiner_variance --clips CLIPS [--mask FILE ...]
+python -m experiments.refiner_variance --clips CLIPS [--mask FILE ...] [--weights FILE]
 """
 
 import argparse
@@ -27,9 +27,10 @@ def refined_with_signs(rounds: int, *inputs: Any) -> tuple[jax.Array, dict[str, 
     return applied[0].frames, applied[1]["intermediates"]["signs_of_error"][0]
 
 
-def samples(clips: str, mask: np.ndarray, noise: float, rounds: int) -> Iterator[np.ndarray]:
+def samples(clips: str, weights: str | None, mask: np.ndarray, noise: float, rounds: int) -> Iterator[np.ndarray]:
     """For each video, rows of a value's error and its signs."""
-    network, rng = sci_jax.Reconstructor(refine=0, gain=1, noise=noise, dark=0), np.random.default_rng(0)
+    network = sci_jax.Reconstructor(weights=weights, refine=0, gain=1, noise=noise, dark=0)
+    rng = np.random.default_rng(0)
     for seed, truth in enumerate(held_out_videos(clips, len(mask)) + slow_videos(clips, len(mask))):
         y = sci_jax.simulate(truth, mask, noise=noise, seed=seed)[None]
         first = network(y, mask)
@@ -56,13 +57,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--clips", required=True)
     parser.add_argument("--mask", nargs="*", default=[], help="real masks, cropped to 128x128")
+    parser.add_argument("--weights", help="of the network that gives the first estimate")
     arguments = parser.parse_args()
     enable_compilation_cache()
     usual, rounds = sci_jax.random_mask((8, SIDE, SIDE)), GroupRefiner().rounds
     cases = {f"{n} rounds": (usual, 0.0, n) for n in (2, rounds, 2 * rounds)} | {"noise 0.05": (usual, 0.05, rounds)}
     cases |= {f"{t} frames": (sci_jax.random_mask((t, SIDE, SIDE)), 0.0, rounds) for t in (2, 16)}
     cases |= {file: (cropped_mask(file), 0.02, rounds) for file in arguments.mask}
-    rows = {name: np.concatenate(list(samples(arguments.clips, *case)), dtype=float) for name, case in cases.items()}
+    sampled = functools.partial(samples, arguments.clips, arguments.weights)
+    rows = {name: np.concatenate(list(sampled(*case)), dtype=float) for name, case in cases.items()}
     every = np.concatenate(list(rows.values()))
     factor, powers = fit(every[:, 0], every[:, 1:])
     print(f"FACTOR = {factor:.3g}\nPOWERS = {dict(zip(POWERS, powers.tolist(), strict=True))}")

@@ -18,7 +18,7 @@ from sci_jax.evaluation.timing import Row, Shape, median_seconds, sample_video
 from sci_jax.inference import Reconstructor
 from sci_jax.io.scenes import Scene, read_scene
 
-ROUNDS, ENSEMBLES = (0, 2, 4, 6, 10, 16), (1, 2, 4)
+ROUNDS, ENSEMBLES = (0, 1, 2, 4, 6, 10, 16), (1, 2, 4)
 
 
 def read_scenes(paths: Sequence[PathLike] | None, shape: Shape) -> dict[str, Scene]:

@@ -1,6 +1,6 @@
 """The variance of frames that groups have refined: a power law in a few signs of error.
 
-`python -m experiments.refiner_variance` fits its figures. Run it again after any change to the refiner.
+`python -m experiments.refiner_variance` fits its figures. Run it again after any change to `GroupRefiner`.
 """
 
 import jax.numpy as jnp
