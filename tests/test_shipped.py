@@ -1,0 +1,31 @@
+"""What the shipped weights must keep doing, against methods that need no training."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from sci_jax import random_mask, reconstruct, simulate
+from sci_jax.models import GroupRefiner
+from sci_jax.models.weights import load_weights, save_weights
+from tests.helpers import psnr
+
+MASK = random_mask((8, 64, 64))
+EXACT = {"gain": 1, "noise": 0, "dark": 0}
+
+
+def test_four_steered_rounds_beat_ten_plain_ones(video, tmp_path):
+    save_weights(tmp_path / "plain", *load_weights(), refiner=(GroupRefiner(), {}))
+    truth = video[:8, 32:96, 32:96]
+    y = simulate(truth, MASK)
+    steered, plain = reconstruct(y, MASK, refine=4, **EXACT), reconstruct(y, MASK, weights=tmp_path / "plain", **EXACT)
+    assert psnr(truth, steered.frames) > psnr(truth, plain.frames)
+
+
+def test_tracers_on_black_are_recovered_and_covered():
+    rng, truth = np.random.default_rng(0), np.zeros(MASK.shape)
+    for row, column in rng.integers(64, size=(15, 2)):
+        for frame in range(8):
+            truth[frame, row, (column + frame) % 64] = 5
+    truth = gaussian_filter(truth, (0, 1, 1), mode="wrap").clip(0, 1)
+    result = reconstruct(simulate(truth, MASK), MASK, **EXACT)
+    assert psnr(truth, result.frames) > 35
+    assert (np.abs(result.frames - truth) < 2 * result.uncertainty)[truth > 0.2].mean() > 0.85
