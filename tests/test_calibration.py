@@ -70,6 +70,25 @@ def test_photon_counts_without_read_noise_have_their_shot_noise(photons, step, v
     assert calibrate(step * counts, BINARY).noise == pytest.approx(step * np.std(counts - expected), rel=0.05)
 
 
+def tracers_on_black(count):
+    frames = np.zeros(SHAPE)
+    for row, column in np.random.default_rng(0).integers(128, size=(count, 2)):
+        frames[np.arange(8), row, (column + np.arange(8)) % 128] = 5
+    return gaussian_filter(frames, (0, 1, 1), mode="wrap").clip(0, 1)
+
+
+@pytest.mark.parametrize("count", [1, 5, 20, 60])
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_few_tracers_on_black_do_not_blame_the_mask(count, noise):
+    found = calibrate(simulate(tracers_on_black(count), BINARY, noise=noise), BINARY)
+    assert found.mask_check.startswith(("fits", "not tested"))
+
+
+def test_another_mask_is_still_found_from_tracers_on_black():
+    with pytest.warns(CaptureWarning, match="wrong mask"):
+        calibrate(simulate(tracers_on_black(60), physics.random_mask(SHAPE, seed=1)), BINARY)
+
+
 @pytest.mark.parametrize("growth", [0, 0.02])
 def test_noise_that_grows_with_the_signal_is_told_from_even_noise(growth):
     scene = np.broadcast_to(np.linspace(0.05, 0.9, 128), SHAPE)

@@ -17,6 +17,7 @@ from sci_jax.physics.symmetry import Symmetry
 LARGEST_CROP, FEWEST_PIXELS = 512, 32 * 32
 LEAST_CORRELATION, SURE_CORRELATION = 0.1, 0.3
 STRONG_PATTERN = 0.13  # of the local brightness; a scene's own texture stays under it in places
+SPARSE_AREA, SPARSE_LIGHT = 0.4, 0.8  # a snapshot is sparse if under that much of it holds that much of its light
 MOTION_SHIFTS, PERIODS = range(-4, 5), range(2, 17)
 
 
@@ -69,12 +70,16 @@ def check_mask(snapshots: list[np.ndarray], mask: np.ndarray, count: int, bayer:
     lit = [y / y.mean() for y in snapshots if y.mean() > 0]
     if mask[0].size < FEWEST_PIXELS or not lit:
         return Verdict("not tested: the snapshot is too small or dark")
-    seen, exposure = _pattern(sum(lit[1:], lit[0]), bayer), mask.sum(0)
+    total = sum(lit[1:], lit[0])
+    seen, exposure = _pattern(total, bayer), mask.sum(0)
     if used := _frames_used(seen, mask, bayer):
         longer = f"only the first {used} of the mask's {len(mask)} frames show in the measurement"
         return Verdict(f"{longer}; unless the scene then went dark, give --mask-frames 0:{used}", True)
     if exposure.std() > 0.02 * exposure.mean():
-        return _judge_by_exposure(seen, mask, bayer)
+        verdict = _judge_by_exposure(seen, mask, bayer)
+        if verdict.is_fault and not verdict.fix and _may_fit_where_lit(total, exposure, bayer):
+            return Verdict("not tested: too little of the snapshot is lit")
+        return verdict
     return _judge_by_motion(_fine_pattern(max(snapshots, key=np.mean), bayer), mask)
 
 
@@ -154,6 +159,18 @@ def _judge_by_exposure(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> Verdi
         return Verdict(f"fits (correlation {as_is:.2f})", is_confirmed=True)
     absent = f"the measurement does not show this mask's pattern under any flip or shift (correlation {as_is:.2f})"
     return Verdict(f"{absent}; it is probably the wrong mask", True)
+
+
+def _may_fit_where_lit(y: np.ndarray, exposure: np.ndarray, bayer: bool) -> bool:
+    """A few specks on black show even the right mask only faintly, so they are judged apart from the black."""
+    smooth = box_mean(y)
+    lit = smooth > max(smooth.mean(), 0.02 * smooth.max())
+    if lit.mean() > SPARSE_AREA or y[lit].sum() < SPARSE_LIGHT * y.sum():
+        return False
+    if lit.sum() < FEWEST_PIXELS / 2:
+        return True
+    seen, expected = (_fine_pattern(picture, bayer)[lit] for picture in (y, exposure))
+    return bool(np.corrcoef(seen, expected)[0, 1] > max(LEAST_CORRELATION, 4 * lit.sum() ** -0.5))
 
 
 def _local_agreement(seen: np.ndarray, code: np.ndarray) -> float:
