@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from sci_jax import physics
 from sci_jax.models import Estimate
@@ -63,3 +64,11 @@ def finish(process, status=0):
 
 def run_python(*arguments, status=0, **options):
     return finish(start_python(*arguments, **options), status)
+
+
+def tracers_on_black(shape, count):
+    """Specks that move one pixel a frame, in square frames."""
+    frames, time, side = np.zeros(shape), np.arange(shape[0]), shape[-1]
+    for row, column in np.random.default_rng(0).integers(side, size=(count, 2)):
+        frames[time, row, (column + time) % side] = 5
+    return gaussian_filter(frames, (0, 1, 1), mode="wrap").clip(0, 1)

@@ -8,7 +8,7 @@ import sci_jax
 from sci_jax import CaptureWarning, physics, simulate
 from sci_jax.calibration import Camera
 from sci_jax.inference import Options
-from tests.helpers import in_colour, psnr
+from tests.helpers import in_colour, psnr, tracers_on_black
 
 pytestmark = pytest.mark.filterwarnings("error::sci_jax.CaptureWarning")
 
@@ -70,23 +70,16 @@ def test_photon_counts_without_read_noise_have_their_shot_noise(photons, step, v
     assert calibrate(step * counts, BINARY).noise == pytest.approx(step * np.std(counts - expected), rel=0.05)
 
 
-def tracers_on_black(count):
-    frames = np.zeros(SHAPE)
-    for row, column in np.random.default_rng(0).integers(128, size=(count, 2)):
-        frames[np.arange(8), row, (column + np.arange(8)) % 128] = 5
-    return gaussian_filter(frames, (0, 1, 1), mode="wrap").clip(0, 1)
-
-
 @pytest.mark.parametrize("count", [1, 5, 20, 60])
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_a_few_tracers_on_black_do_not_blame_the_mask(count, noise):
-    found = calibrate(simulate(tracers_on_black(count), BINARY, noise=noise), BINARY)
+    found = calibrate(simulate(tracers_on_black(SHAPE, count), BINARY, noise=noise), BINARY)
     assert found.mask_check.startswith(("fits", "not tested"))
 
 
 def test_another_mask_is_still_found_from_tracers_on_black():
     with pytest.warns(CaptureWarning, match="wrong mask"):
-        calibrate(simulate(tracers_on_black(60), physics.random_mask(SHAPE, seed=1)), BINARY)
+        calibrate(simulate(tracers_on_black(SHAPE, 60), physics.random_mask(SHAPE, seed=1)), BINARY)
 
 
 @pytest.mark.parametrize("growth", [0, 0.02])

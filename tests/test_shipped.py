@@ -1,12 +1,11 @@
 """What the shipped weights must keep doing, against methods that need no training."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from sci_jax import random_mask, reconstruct, simulate
 from sci_jax.models import GroupRefiner
 from sci_jax.models.weights import load_weights, save_weights
-from tests.helpers import psnr
+from tests.helpers import psnr, tracers_on_black
 
 MASK = random_mask((8, 64, 64))
 EXACT = {"gain": 1, "noise": 0, "dark": 0}
@@ -21,11 +20,7 @@ def test_four_steered_rounds_beat_ten_plain_ones(video, tmp_path):
 
 
 def test_tracers_on_black_are_recovered_and_covered():
-    rng, truth = np.random.default_rng(0), np.zeros(MASK.shape)
-    for row, column in rng.integers(64, size=(15, 2)):
-        for frame in range(8):
-            truth[frame, row, (column + frame) % 64] = 5
-    truth = gaussian_filter(truth, (0, 1, 1), mode="wrap").clip(0, 1)
+    truth = tracers_on_black(MASK.shape, 15)
     result = reconstruct(simulate(truth, MASK), MASK, **EXACT)
     assert psnr(truth, result.frames) > 35
     assert (np.abs(result.frames - truth) < 2 * result.uncertainty)[truth > 0.2].mean() > 0.85

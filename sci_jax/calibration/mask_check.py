@@ -76,10 +76,7 @@ def check_mask(snapshots: list[np.ndarray], mask: np.ndarray, count: int, bayer:
         longer = f"only the first {used} of the mask's {len(mask)} frames show in the measurement"
         return Verdict(f"{longer}; unless the scene then went dark, give --mask-frames 0:{used}", True)
     if exposure.std() > 0.02 * exposure.mean():
-        verdict = _judge_by_exposure(seen, mask, bayer)
-        if verdict.is_fault and not verdict.fix and _may_fit_where_lit(total, exposure, bayer):
-            return Verdict("not tested: too little of the snapshot is lit")
-        return verdict
+        return _judge_by_exposure(total, seen, mask, bayer)
     return _judge_by_motion(_fine_pattern(max(snapshots, key=np.mean), bayer), mask)
 
 
@@ -139,7 +136,7 @@ def _frames_used(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> int | None:
     return used if 1 < used < len(mask) and first > 2 * SURE_CORRELATION and abs(rest) < 0.1 * first else None
 
 
-def _judge_by_exposure(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> Verdict:
+def _judge_by_exposure(y: np.ndarray, seen: np.ndarray, mask: np.ndarray, bayer: bool) -> Verdict:
     chance, spectrum, exposure = seen.size**-0.5, np.fft.rfft2(seen), _fine_pattern(mask.sum(0), bayer)
     as_is = best = float(np.vdot(seen, _centre(exposure)))
     fix = None
@@ -157,11 +154,13 @@ def _judge_by_exposure(seen: np.ndarray, mask: np.ndarray, bayer: bool) -> Verdi
         return _misaligned(fix, f"correlation {best:.2f} against {as_is:.2f}")
     if as_is > max(LEAST_CORRELATION, 7 * chance):
         return Verdict(f"fits (correlation {as_is:.2f})", is_confirmed=True)
+    if _may_fit_where_lit(y, exposure, bayer):
+        return Verdict("not tested: too little of the snapshot is lit")
     absent = f"the measurement does not show this mask's pattern under any flip or shift (correlation {as_is:.2f})"
     return Verdict(f"{absent}; it is probably the wrong mask", True)
 
 
-def _may_fit_where_lit(y: np.ndarray, exposure: np.ndarray, bayer: bool) -> bool:
+def _may_fit_where_lit(y: np.ndarray, exposure_pattern: np.ndarray, bayer: bool) -> bool:
     """A few specks on black show even the right mask only faintly, so they are judged apart from the black."""
     smooth = box_mean(y)
     lit = smooth > max(smooth.mean(), 0.02 * smooth.max())
@@ -169,7 +168,7 @@ def _may_fit_where_lit(y: np.ndarray, exposure: np.ndarray, bayer: bool) -> bool
         return False
     if lit.sum() < FEWEST_PIXELS / 2:
         return True
-    seen, expected = (_fine_pattern(picture, bayer)[lit] for picture in (y, exposure))
+    seen, expected = _fine_pattern(y, bayer)[lit], exposure_pattern[lit]
     return bool(np.corrcoef(seen, expected)[0, 1] > max(LEAST_CORRELATION, 4 * lit.sum() ** -0.5))
 
 
