@@ -37,6 +37,14 @@ def test_the_shrinkages_own_derivative_matches_differences_of_an_svd():
     assert relative_error(change[0], (ahead - behind) / 2e-5) < 0.01
 
 
+def test_shrinkage_is_exact_to_a_small_part_of_the_noise_beside_strong_patterns():
+    rng, level = np.random.default_rng(0), 0.02
+    patterns = 0.06 * rng.standard_normal((16, 48, 3)) @ rng.standard_normal((16, 3, 100))
+    groups = 0.5 + patterns + level * rng.standard_normal(patterns.shape)
+    expected = [shrunk_by_svd(group, level) for group in groups]
+    assert np.std(jax.jit(shrink)(groups, np.full(16, level)) - np.array(expected)) < 0.1 * level
+
+
 def test_shrinkage_stays_finite_on_flat_and_on_glaring_groups():
     rng = np.random.default_rng(0)
     groups = np.stack([np.zeros((48, 100)), 50 * np.outer(rng.random(48), rng.random(100))])
@@ -75,6 +83,8 @@ def test_patches_are_added_back_under_a_taper():
     np.testing.assert_allclose(patches.cover(shape, corners, 4), expected, atol=1e-5)
     added = patches.add(0 * video, corners, patches.read(video, corners, 4))
     np.testing.assert_allclose(added, expected * video, atol=1e-5)
+    wider = patches.add(np.zeros((3, 9, 15), np.float32), corners, patches.read(video, corners, 4), spare_columns=4)
+    np.testing.assert_allclose(wider, np.pad(expected * video, [(0, 0), (0, 0), (0, 4)]), atol=1e-5)
 
 
 def test_chunks_do_not_change_the_result(video):

@@ -116,10 +116,14 @@ def assert_same_values_and_gradients(fast, plain, *inputs):
         assert relative_error(result, np.asarray(expected)) < 1e-4
 
 
-@pytest.mark.parametrize(("size", "frames"), [((3, 3, 3), 8), ((3, 3, 3), 5), ((1, 3, 3), 2), ((5, 5, 5), 3)])
-def test_cpu_convolution_matches_xla(size, frames):
+@pytest.mark.parametrize(
+    ("size", "frames", "channels"),
+    [((3, 3, 3), 8, 3), ((3, 3, 3), 5, 3), ((1, 3, 3), 2, 3), ((5,) * 3, 3, 3), ((1, 3, 3), 2, 32), ((1, 3, 1), 1, 96)],
+)
+def test_cpu_convolution_matches_xla(size, frames, channels):
     rng = np.random.default_rng(0)
-    x, kernel = rng.standard_normal((2, frames, 6, 7, 3), "f4"), 0.1 * rng.standard_normal((*size, 3, 4), "f4")
+    x = rng.standard_normal((2, frames, 6, 7, channels), "f4")
+    kernel = 0.1 * rng.standard_normal((*size, channels, 4), "f4")
     axes = ("NDHWC", "DHWIO", "NDHWC")
     plain = functools.partial(
         jax.lax.conv_general_dilated, window_strides=(1, 1, 1), padding="SAME", dimension_numbers=axes

@@ -15,7 +15,9 @@ from sci_jax.models.grouping import Groups
 Kernel = Float[Array, "kt kh kw channel_in channel_out"]
 
 ATTENTION_CHUNK_VALUES = 2**17  # half a megabyte of features
+LEAST_ROW_WEIGHTS = 96  # kernel width x input channels; under it, Winograd's sums cost as much as they save
 
+TIME, HEIGHT = 1, 2  # axes of features
 _AXES = ("NHWC", "HWIO", "NHWC")
 
 # Winograd's F(4, 3), at the points 0, ±1, ±2 and ∞.
@@ -63,22 +65,27 @@ def _mix(matrix: tuple[tuple[float, ...], ...], parts: list[Array]) -> list[Arra
     return [sum(rest, first) for first, *rest in terms]
 
 
-def _winograd(x: Features, kernel: Kernel, stride: int) -> Features:
-    """Four frames from six 2D convolutions, where three taps in time would take twelve."""
-    frames = x.shape[1]
-    whole = frames + -frames % 4
-    padded = jnp.pad(x, [(0, 0), (1, whole - frames + 1), (0, 0), (0, 0), (0, 0)])
-    inputs = _mix(_WINOGRAD_INPUT, [jax.lax.slice_in_dim(padded, i, i + whole - 3, 4, axis=1) for i in range(6)])
-    kernels = _mix(_WINOGRAD_KERNEL, list(jnp.unstack(kernel)))
+def _winograd(x: Features, three_taps: list[Array], axis: int, stride: int = 1) -> Features:
+    """Four places along `axis` from six 2D convolutions, where its three taps would take twelve."""
+    length = x.shape[axis]
+    whole = length + -length % 4
+    padded = jnp.pad(x, [(1, whole - length + 1) if other == axis else (0, 0) for other in range(x.ndim)])
+    inputs = _mix(_WINOGRAD_INPUT, [jax.lax.slice_in_dim(padded, i, i + whole - 3, 4, axis) for i in range(6)])
+    kernels = _mix(_WINOGRAD_KERNEL, three_taps)
     products = [_conv2d(part, taps, stride) for part, taps in zip(inputs, kernels, strict=True)]
-    return rearrange(jnp.stack(_mix(_WINOGRAD_OUTPUT, products), 2), "b t i h w c -> b (t i) h w c")[:, :frames]
+    in_fours = jnp.stack(_mix(_WINOGRAD_OUTPUT, products), axis + 1)
+    return jax.lax.slice_in_dim(jax.lax.collapse(in_fours, axis, axis + 2), 0, length, axis=axis)
 
 
 def strided_conv(x: Features, kernel: Kernel, stride: int = 1) -> Features:
     """A zero-padded 3D convolution, made of 2D ones."""
-    if len(kernel) == 3 and x.dtype == jnp.float32:  # Winograd's differences need the precision
-        return _winograd(x, kernel, stride)
-    return _conv2d(_stack_neighbours(x, 1, len(kernel)), rearrange(kernel, "kt kh kw i o -> kh kw (kt i) o"), stride)
+    kt, kh, kw, channels, _ = kernel.shape
+    if x.dtype == jnp.float32:  # Winograd's differences need the precision
+        if kt == 3:
+            return _winograd(x, list(jnp.unstack(kernel)), TIME, stride)
+        if (kt, kh, stride) == (1, 3, 1) and kw * channels >= LEAST_ROW_WEIGHTS:
+            return _winograd(x, jnp.split(kernel[0], 3), HEIGHT)
+    return _conv2d(_stack_neighbours(x, 1, kt), rearrange(kernel, "kt kh kw i o -> kh kw (kt i) o"), stride)
 
 
 @jax.custom_vjp

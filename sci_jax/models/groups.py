@@ -33,6 +33,7 @@ NOISE_LEVEL, STEP_SLACK, LAST_SLACK = 0.75, 0.35, 30.0  # how far noise raises t
 LEAST_EXPOSURE, LEAST_COVER = 1e-2, 0.3
 GUIDE_BLUR = np.array([0.3, 0.4, 0.3])
 CPU_CHUNK, ACCELERATOR_CHUNK = 32, 2048  # groups at a time; on a CPU they stay in the cache
+VECTOR_WIDTH = 8  # a CPU adds a patch's rows in vectors only if they are a multiple of this long
 
 
 class State(NamedTuple):
@@ -167,13 +168,17 @@ def _as_video(frames: Frames) -> Video:
 
 
 def _sum_of_shrunk(video: Video, levels: Video, groups: Chunks, side: int, most_cover: Array | None) -> Video:
+    frames, height, width = video.shape
+    spare_columns = -side % VECTOR_WIDTH if most_cover is None else 0
+
     def add_chunk(total: Video, corners: Int[Array, "group member 3"]) -> tuple[Video, None]:
         frame, row, column = jnp.unstack(corners, axis=-1)
         level = levels[frame, row + side // 2, column + side // 2].mean(1)
         members = patches.read(video, corners, side)
         shrunk = shrink(members.reshape(*corners.shape[:2], -1), level).reshape(members.shape)
         if most_cover is None:
-            return patches.add(total, corners, shrunk), None
+            return patches.add(total, corners, shrunk, spare_columns), None
         return total + patches.exact_sum(total.shape, corners, shrunk, most_cover), None
 
-    return jax.lax.scan(add_chunk, jnp.zeros_like(video), groups)[0]
+    nothing = jnp.zeros((frames, height, width + spare_columns), video.dtype)
+    return jax.lax.scan(add_chunk, nothing, groups)[0][..., :width]

@@ -62,9 +62,12 @@ def _scatter(video: Array, corners: Corners, patches: Array) -> Array:
     return jax.lax.scatter_add(video, corners.reshape(-1, 3), patches, axes, mode="drop")
 
 
-def add(video: Video, corners: Corners, patches: Patches) -> Video:
-    """Add the patches, faded towards their edges. Those whose corners lie outside the video are dropped."""
-    return _scatter(video, corners, _faded(patches))
+def add(video: Video, corners: Corners, patches: Patches, spare_columns: int = 0) -> Video:
+    """Add the patches, faded towards their edges. Those whose corners lie outside the video are dropped.
+
+    If the video ends in `spare_columns` that no patch reaches, each patch is widened by as many zeros.
+    """
+    return _scatter(video, corners, jnp.pad(_faded(patches), [(0, 0), (0, 0), (0, spare_columns)]))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -16,19 +16,27 @@ ROUNDING_RIDGE = 1e-6  # of the trace: rounding must not make a matrix indefinit
 
 
 def _eliminate(matrices: Matrices) -> Matrices:
-    """`whitening` by Gaussian elimination, with the groups on the last axis so that it vectorises."""
-    size = matrices.shape[-1]
-    rows = jnp.arange(size)[:, None]
+    """`whitening` by Gaussian elimination, with the groups on the last axis so that it vectorises.
 
-    def clear_column(k: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        reduced, record = pair
-        factors = jnp.where(rows > k, reduced[k] / reduced[k, k], 0)[:, None]
-        return reduced - factors * reduced[k], record - factors * record[k]
+    It works in place: each cleared column holds that column of the record of the row operations.
+    """
+    size = matrices.shape[-1]
+    places = jnp.arange(size)[:, None]
+
+    def pivot(k: Array | int, table: Array) -> tuple[Array, Array]:
+        row = table[k]
+        return jnp.where(places == k, 1, row), jnp.where(places > k, row / row[k], 0)
+
+    def clear_column(k: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        table, row, factors = carry
+        is_cleared = (places > k)[:, None] & (places == k)
+        table = jnp.where(is_cleared, 0, table) - factors[:, None] * row
+        return table, *pivot(k + 1, table)  # carried, or XLA would divide again for every entry
 
     start = jnp.moveaxis(matrices, 0, -1)
-    identity = jnp.broadcast_to(jnp.eye(size, dtype=start.dtype)[..., None], start.shape)
-    reduced, record = jax.lax.fori_loop(0, size - 1, clear_column, (start, identity))
-    return jnp.moveaxis(record, -1, 0) * jax.lax.rsqrt(jnp.diagonal(reduced))[..., None]
+    table, _, _ = jax.lax.fori_loop(0, size - 1, clear_column, (start, *pivot(0, start)))
+    record = jnp.tril(jnp.moveaxis(table, -1, 0), -1) + jnp.eye(size, dtype=table.dtype)
+    return record * jax.lax.rsqrt(jnp.diagonal(table))[..., None]
 
 
 def whitening(matrices: Matrices) -> Matrices:

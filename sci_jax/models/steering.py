@@ -90,4 +90,7 @@ class Steering(nn.Module):
         decoded = Dense(self.outputs * side**2, self.runtime, 0.02, name="decode")(features).astype(jnp.float32)
         # The memory is bounded, so that it cannot grow over any number of rounds.
         memory = features * jax.lax.rsqrt(_mean_of_channels(features**2) + 1)
-        return [to_pixels(part) for part in jnp.split(decoded, self.outputs, -1)], memory
+        maps = rearrange(decoded, "... (output pixel) -> output ... pixel", output=self.outputs)
+        if self.runtime.cpu_kernels:  # outside a loop, XLA fuses the shuffle into its readers, which go scalar
+            return list(jax.lax.map(to_pixels, maps)), memory
+        return list(map(to_pixels, maps)), memory
