@@ -70,6 +70,15 @@ def test_photon_counts_without_read_noise_have_their_shot_noise(photons, step, v
     assert calibrate(step * counts, BINARY).noise == pytest.approx(step * np.std(counts - expected), rel=0.05)
 
 
+def test_a_saturated_part_does_not_hide_the_shot_noise_of_the_rest(video):
+    expected = 30 * simulate(video[:8], BINARY)
+    counts = np.random.default_rng(0).poisson(expected)
+    counts[:48] = 255 * (BINARY.sum(0)[:48] > 0)
+    with pytest.warns(CaptureWarning, match="saturated"):
+        found = calibrate(counts, BINARY, saturation=255)
+    assert found.noise == pytest.approx(np.std((counts - expected)[48:]), rel=0.1)
+
+
 @pytest.mark.parametrize("count", [1, 5, 20, 60])
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_a_few_tracers_on_black_do_not_blame_the_mask(count, noise):

@@ -57,10 +57,15 @@ class QuietBands(NamedTuple):
     variance: np.ndarray  # what the local model leaves in the quietest windows
 
 
-def quiet_bands(snapshots: list[Planes], valid: list[np.ndarray], model: LocalModel, white: float) -> QuietBands | None:
-    """None if there are too few windows to tell."""
+def fit_valid_windows(snapshots: list[Planes], valid: list[np.ndarray], model: LocalModel) -> tuple[np.ndarray, Fit]:
+    """The pixels and the fits of the windows that hold no bad or saturated pixel."""
     whole = np.concatenate([model.windows(pixels).all(1) for pixels in valid])
-    fits = Fit(*(np.concatenate(column)[whole] for column in zip(*map(model.fit, snapshots), strict=True)))
+    y = np.concatenate([model.windows(snapshot) for snapshot in snapshots])
+    return y[whole], Fit(*(np.concatenate(column)[whole] for column in zip(*map(model.fit, snapshots), strict=True)))
+
+
+def quiet_bands(fits: Fit, white: float) -> QuietBands | None:
+    """None if there are too few windows to tell."""
     if len(fits.level) < FEWEST_WINDOWS:
         return None
     bands = np.array_split(fits.level.argsort(), min(BRIGHTNESS_BANDS, len(fits.level) // FEWEST_WINDOWS))
@@ -81,17 +86,17 @@ def _flattest_pixels(y: Planes, exposure: Planes, model: LocalModel) -> np.ndarr
     return np.stack([model.windows(p) for p in (signal, left, 25 * box_mean(abs(left)) - 9 * box_mean(abs(left), 3))])
 
 
-def _photon_noise(snapshots: list[Planes], model: LocalModel, signal: np.ndarray, left: np.ndarray) -> float:
+def _photon_noise(y: np.ndarray, variance: np.ndarray, signal: np.ndarray, left: np.ndarray) -> float:
     """Counts have a variance of one step times the signal. Sums of 8-bit frames have steps too, but no such noise.
 
-    Both the quiet windows and the flattest pixels, whose `signal` and `left` are given, must show that variance.
+    It must show both in the quiet ones of the windows `y`, whose fits leave `variance`, and in the flattest pixels,
+    whose `signal` and `left` are given.
     """
-    y = np.concatenate([model.windows(snapshot) for snapshot in snapshots])
     gaps, level = np.diff(np.unique(y)), y.mean(1)
     gaps = gaps[gaps > 1e-5 * y.max()]  # smaller ones are rounding
     if not gaps.size or y.min() < 0:
         return 0.0
-    step, variance = float(np.median(gaps)), np.concatenate([model.fit(snapshot).variance for snapshot in snapshots])
+    step = float(np.median(gaps))
     seen = [np.quantile(variance[level > 0] / level[level > 0], QUIET_SHARE) / QUIET_VARIANCE]
     if (lit := signal > step).any():
         seen.append(_deviation(left[lit] / np.sqrt(signal[lit])) ** 2)
@@ -103,7 +108,8 @@ def estimate_noise(
     snapshots: list[Planes], valid: list[np.ndarray], exposure: Planes, model: LocalModel, white: float
 ) -> float:
     """The deviation in quiet windows, less a clean scene's texture, kept near that of the flattest pixels."""
-    if white <= 0 or (bands := quiet_bands(snapshots, valid, model, white)) is None:
+    valid_windows, fits = fit_valid_windows(snapshots, valid, model)
+    if white <= 0 or (bands := quiet_bands(fits, white)) is None:
         return 0.0
     usual, kept = float(model.exposure.mean()), np.stack([model.windows(pixels) for pixels in valid])
     y = np.stack([model.windows(snapshot) for snapshot in snapshots])
@@ -116,7 +122,7 @@ def estimate_noise(
     unexposed, texture = y[:, model.windows(exposure) == 0], TEXTURE * white * usual
     in_darkness = float(np.sqrt(np.mean(unexposed**2))) if unexposed.size >= FEWEST_UNEXPOSED else None
     if in_darkness == 0:  # no read noise: a simulation, or a sensor that counts photons
-        return _photon_noise(snapshots, model, signal, left[flat])
+        return _photon_noise(valid_windows, fits.variance, signal, left[flat])
 
     darkest = signal <= np.quantile(signal, 0.2)
     contrast = min(floor / np.sqrt(np.mean(signal**2)), (np.sqrt(bands.variance) / (usual * bands.level)).min())
