@@ -1,7 +1,7 @@
 """PSNR against seconds, over the settings that trade one for the other."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,23 +27,26 @@ def read_scenes(paths: Sequence[PathLike] | None, shape: Shape) -> dict[str, Sce
     return {"the demo's scene": Scene(sample_video(shape), physics.random_mask(shape))}
 
 
-def _point(scenes: list[Scene], repeats: int, **options: Any) -> Row:
-    """The mean PSNR with each snapshot alone, and the time for the first snapshot."""
+def _score(scenes: list[Scene], **options: Any) -> tuple[float, Callable[[], object]]:
+    """The mean PSNR with each snapshot alone, and the call to time: the first scene's first snapshot."""
     scores, calls = [], []
     for scene in scenes:
         y, mask, camera = expose(scene)
         run = Reconstructor(context=0, **camera, **options)
         scores.append(metrics.psnr(scene.frames, scene.as_seen(run(y, mask).frames)))
         calls.append(functools.partial(run, y if len(scene.frames) == len(mask) else y[0], mask))
-    return {"psnr": float(np.mean(scores)), "seconds": median_seconds(calls[0], repeats=min(repeats, 3))[0]}
+    return float(np.mean(scores)), calls[0]
 
 
 def measure(scenes: list[Scene], weights: PathLike | None, repeats: int) -> Iterator[Row]:
+    """All points are timed in turns, so that a busy minute does not bend the curve."""
     phases = getattr(Reconstructor(weights=weights, refine=0).compiled.model, "phases", 1)
     sweeps = {"phases": range(2, phases, 2), "refine": ROUNDS, "ensemble": ENSEMBLES}
-    for option, values in sweeps.items():
-        for value in values:
-            yield {"option": option, "value": value} | _point(scenes, repeats, weights=weights, **{option: value})
+    settings = [(option, value) for option, values in sweeps.items() for value in values]
+    scored = [_score(scenes, weights=weights, **{option: value}) for option, value in settings]
+    times = median_seconds(*(call for _, call in scored), repeats=min(repeats, 3))
+    for (option, value), (psnr, _), seconds in zip(settings, scored, times, strict=True):
+        yield {"option": option, "value": value, "psnr": psnr, "seconds": seconds}
 
 
 def _mark_peers(axes: Any, on_cpu: bool, same_scenes: bool) -> None:

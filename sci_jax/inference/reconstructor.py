@@ -29,7 +29,6 @@ from sci_jax.physics.masks import as_array
 
 LARGE_RESIDUAL = 0.15
 UNKNOWN_DEVIATION = 1.0  # where no frame exposes the sensor, the scene may be anything from black to white
-ROUND_COST = 0.55  # in runs of the shipped network; it only paces the progress bar
 
 
 class Reconstructor:
@@ -115,7 +114,7 @@ class Reconstructor:
     def _chain(self, options: Options, advance: Progress, is_one_job: bool = False) -> Stage:
         """The whole method: Colour(Refined(Ensemble(Tiled(network)), Tiled(refiner)))."""
         model, second = self.compiled.model, self.compiled_refiner
-        refiner_cost = ROUND_COST * second.refiner.rounds if second else 0
+        refiner_cost = second.refiner.round_cost * second.refiner.rounds if second else 0
         network_weight = options.ensemble / (options.ensemble + refiner_cost)
         network = Counted(self.compiled.map, advance, network_weight)
         budget = self.compiled.voxel_budget()

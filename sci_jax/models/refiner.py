@@ -1,7 +1,7 @@
 """A refiner improves a model's answers to consecutive snapshots."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ class Refiner(Method):
     """
 
     rounds: int = dataclasses.field(default=1, kw_only=True)
+    round_cost: ClassVar[float] = 0.2  # in runs of the shipped network; it only paces the progress bar
 
     def __call__(self, y: Snapshots, mask: Frames, noise: PixelNoise, first: Estimate) -> Estimate:
         """Improve `first`. The batch is one recording, in order; `noise` is the deviation of each pixel of y."""

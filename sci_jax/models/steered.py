@@ -6,7 +6,7 @@ shares of the residual. Every round is trained to give an answer, so any number 
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -85,6 +85,7 @@ class SteeredRefiner(GroupRefiner):
     coarse_channels: int = 96  # of one more block, at half the resolution; 0 leaves it out
     distinct_rounds: int = 8  # with knobs and a bias of their own; later rounds repeat the last, and are averaged
     stops_early: bool = True  # once the frames no longer change, as in a dark or blank tile
+    round_cost: ClassVar[float] = 0.5
 
     def __post_init__(self) -> None:
         require_positive(self, "channels", "depth", "token", "distinct_rounds")
@@ -193,7 +194,7 @@ class SteeredRefiner(GroupRefiner):
             2 * (clean - state.frames),
             2 * (problem.project(clean, jnp.zeros(())) - clean),
             clean - patches.blur(clean, 1),
-            0.3 * (clean - clean.mean(1, keepdims=True)),
+            0.3 * (clean - sum_frames(clean)[:, None] / clean.shape[1]),
         ]
         fine = [*map(_compressed, differences), _compressed(0.1 * clean) - 1, 2 * problem.mask - 1]
         fine.append(0.4 * first_log_variance + 3.5)
