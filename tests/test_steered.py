@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sci_jax import random_mask
 from sci_jax.models import Estimate, Runtime, SteeredRefiner
 from sci_jax.models.steered import Knobs
-from sci_jax.models.steering import Steering
+from sci_jax.models.steering import Steering, _silu
 from sci_jax.models.weights import load_refiner
 from tests.helpers import DATA, psnr, random_weights, refiner_inputs
 
@@ -82,6 +82,13 @@ def test_the_network_sees_across_snapshots_but_only_nearby_in_space():
     (changed,), _ = network.apply(variables, [frames], *rest)
     assert np.any(changed, (2, 3)).tolist() == [[True, True], [True, False], [False, False]]
     assert np.any(changed, (0, 1, 2)).tolist() == [True] * 4 + [False] * 8
+
+
+def test_the_activation_is_silu_and_has_a_gradient_at_any_size():
+    x = np.array([-1e4, -100, -3, 0, 0.5, 100, 1e4], "f4")
+    values, slopes = jax.vmap(jax.value_and_grad(_silu))(x)
+    assert values == pytest.approx([0, 0, -0.142278, 0, 0.311230, 100, 1e4], abs=1e-5)
+    assert slopes == pytest.approx([0, 0, -0.088104, 0.5, 0.739961, 1, 1], abs=1e-5)
 
 
 def test_a_stored_steered_refiner_still_gives_its_result():

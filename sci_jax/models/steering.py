@@ -25,6 +25,11 @@ def _mean_of_channels(features: Features) -> Features:
     return dense(features, jnp.ones((channels, 1), features.dtype)) / channels
 
 
+def _silu(x: Features) -> Features:
+    """XLA repeats `nn.silu` in every reader, but computes a quotient once. The bound keeps its gradient finite."""
+    return x / (1 + jnp.exp(jnp.minimum(-x, 80)))
+
+
 class _Block(nn.Module):
     """Mixes in space, then in time: with the neighbouring frames, and with the snapshot's mean."""
 
@@ -33,7 +38,7 @@ class _Block(nn.Module):
     @nn.compact
     def __call__(self, features: Features) -> Features:
         channels = features.shape[-1]
-        hidden = nn.silu(Conv(channels, (1, 3, 3), self.runtime, gain=1.2, name="space")(features))
+        hidden = _silu(Conv(channels, (1, 3, 3), self.runtime, gain=1.2, name="space")(features))
         # One picture whose rows are the frames of all snapshots, so that a 2D convolution runs across their ends.
         in_rows = rearrange(hidden, "b t h w c -> 1 1 (b t) (h w) c")
         nearby = Conv(channels, (1, 3, 1), self.runtime, gain=0.4, name="time")(in_rows).reshape(features.shape)
