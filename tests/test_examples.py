@@ -1,4 +1,6 @@
+import importlib.util
 import json
+import subprocess
 
 import nbclient
 import nbformat
@@ -25,6 +27,20 @@ def test_notebook_runs(tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 5
     assert (tmp_path / "tuned.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("installed", "wanted"),
+    [("jax_cuda12_plugin", ["..", "jax[cuda12]"]), ("jax_cuda13_plugin", ["..", "jax[cuda13]"]), ("jax", [".."])],
+)
+def test_the_notebook_upgrades_a_gpu_plugin_together_with_jax(installed, wanted, monkeypatch):
+    cells = nbformat.read(ROOT / "examples" / "tour.ipynb", 4).cells
+    commands = []
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.util, "find_spec", lambda name: name == installed or None)
+        patch.setattr(subprocess, "run", lambda command, check: commands.append(command))
+        exec(next(cell.source for cell in cells if cell.cell_type == "code"), {})
+    assert [command[2:] for command in commands] == [["pip", "install", "--quiet", *wanted]]
 
 
 def test_own_prior_trains_evaluates_and_reconstructs(scene, tmp_path):
