@@ -84,6 +84,7 @@ def test_the_benchmark_draws_its_curve(tiny_weights, tmp_path):
     flags = "--methods", "default", "--shape", "2,16,16", "--repeats", 1, "--weights", tiny_weights
     run_python("-m", "sci_jax", "benchmark", *flags, "--figure", tmp_path / "a.svg", "--json", tmp_path / "a.json")
     report = json.loads((tmp_path / "a.json").read_text())
-    scores = {(point["option"], point["value"]): point["psnr"] for point in report["curve"]}
-    assert scores["refine", 0] == scores["ensemble", 1] != scores["refine", 4]
+    points = {(point["option"], point["value"]): (point["psnr"], point["seconds"]) for point in report["curve"]}
+    assert points["refine", 0] == points["ensemble", 1]
+    assert len({psnr for psnr, _ in points.values()}) == len(points) - 1
     assert "network_seconds" in report["cases"][0] and "measured elsewhere" in (tmp_path / "a.svg").read_text()

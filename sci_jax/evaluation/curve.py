@@ -40,13 +40,17 @@ def _score(scenes: list[Scene], **options: Any) -> tuple[float, Callable[[], obj
 
 def measure(scenes: list[Scene], weights: PathLike | None, repeats: int) -> Iterator[Row]:
     """All points are timed in turns, so that a busy minute does not bend the curve."""
-    phases = getattr(Reconstructor(weights=weights, refine=0).compiled.model, "phases", 1)
+    default = Reconstructor(weights=weights)
+    phases = getattr(default.compiled.model, "phases", 1)
     sweeps = {"phases": range(2, phases, 2), "refine": ROUNDS, "ensemble": ENSEMBLES}
-    settings = [(option, value) for option, values in sweeps.items() for value in values]
-    scored = [_score(scenes, weights=weights, **{option: value}) for option, value in settings]
-    times = median_seconds(*(call for _, call in scored), repeats=min(repeats, 3))
-    for (option, value), (psnr, _), seconds in zip(settings, scored, times, strict=True):
-        yield {"option": option, "value": value, "psnr": psnr, "seconds": seconds}
+    runs = {(option, value): (option, value) for option, values in sweeps.items() for value in values}
+    # Two sweeps pass through the default, which is run once.
+    runs["ensemble", 1] = "refine", default.compiled_refiner.refiner.rounds if default.compiled_refiner else 0
+    scored = {run: _score(scenes, weights=weights, **dict([run])) for run in dict.fromkeys(runs.values())}
+    times = median_seconds(*(call for _, call in scored.values()), repeats=min(repeats, 3))
+    seconds = dict(zip(scored, times, strict=True))
+    for (option, value), run in runs.items():
+        yield {"option": option, "value": value, "psnr": scored[run][0], "seconds": seconds[run]}
 
 
 def _mark_peers(axes: Any, on_cpu: bool, same_scenes: bool) -> None:

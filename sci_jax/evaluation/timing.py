@@ -36,14 +36,20 @@ def median_seconds(*actions: Callable[[], object], repeats: int) -> list[float]:
     return [statistics.median(taken[1:]) for taken in times]
 
 
+def _large_products() -> tuple[Callable[[], object], float]:
+    """A few matrix products on one device, in the type that the networks compute in, and their GFLOP."""
+    side, count = 2048 if jax.default_backend() == "cpu" else 8192, 4
+    matrix, multiply = jax.random.normal(jax.random.key(0), (side, side), Runtime.tuned().dtype), jax.jit(jnp.matmul)
+    return lambda: [multiply(matrix, matrix) for _ in range(count)], count * 2 * side**3 / 1e9
+
+
 def describe_machine() -> Row:
-    """With the rate of one device's large matrix product, in the type that the networks compute in."""
+    """With the rate of one device's large matrix product."""
     device, dtype = jax.local_devices()[0], Runtime.tuned().dtype
-    side = 2048 if device.platform == "cpu" else 8192
-    matrix = jax.random.normal(jax.random.key(0), (side, side), dtype)
-    (seconds,) = median_seconds(functools.partial(jax.jit(jnp.matmul), matrix, matrix), repeats=15)
+    products, gflop = _large_products()
+    (seconds,) = median_seconds(products, repeats=5)
     machine = {"device": device.device_kind, "devices": jax.local_device_count(), "system": platform.platform()}
-    return machine | {"jax": jax.__version__, "dtype": dtype, "matmul_gflops": 2 * side**3 / seconds / 1e9}
+    return machine | {"jax": jax.__version__, "dtype": dtype, "matmul_gflops": gflop / seconds}
 
 
 def _job(shape: Shape) -> Job:
@@ -83,14 +89,18 @@ def time_method(name: str, model: Model, weights: Weights, shape: Shape, machine
     count = 2 * tuned.workers * len(tuned.devices) * (1 if tuned.on_cpu else 16)
     runners = [_runner(tuned, shape), _runner(tuned, shape, count)]
     if is_network:
-        runners.append(_runner(CompiledModel(model.clone(runtime=Runtime()), weights), shape))
-    latency, batched, *plain = median_seconds(*runners, repeats=repeats)
+        products, products_gflop = _large_products()
+        runners += [_runner(CompiledModel(model.clone(runtime=Runtime()), weights), shape), products]
+    latency, batched, *yardsticks = median_seconds(*runners, repeats=repeats)
     row |= {"latency_seconds": latency, "frames_per_second": count * shape[0] / batched}
     if is_network:
+        plain, products_seconds = yardsticks
+        # The higher of two rates, so that a busy moment at the start cannot flatter the network.
+        rate = max(machine["matmul_gflops"], products_gflop / products_seconds)
         gflop = nominal_flops(model, weights, shape) / 1e9
-        row |= {"plain_seconds": plain[0], "speedup": plain[0] / latency, "gflop": gflop}
-        row["matmul_share"] = gflop / latency / machine["matmul_gflops"]
-        row["batched_matmul_share"] = gflop * count / batched / machine["matmul_gflops"] / len(tuned.devices)
+        row |= {"plain_seconds": plain, "speedup": plain / latency, "gflop": gflop, "matmul_gflops": rate}
+        row["matmul_share"] = gflop / latency / rate
+        row["batched_matmul_share"] = gflop * count / batched / rate / len(tuned.devices)
     yield row
     if tuned.on_cpu and isinstance(model, PaperNetwork):
         return
