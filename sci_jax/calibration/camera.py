@@ -206,7 +206,7 @@ class Camera:
             noise = estimates.estimate_noise(lit, valid, self.exposure, self._local_model, white)
         # Only a recorded mask has the errors that make noise grow, and texture would pass for them.
         if growth == "auto" and noise and self._mask_is_grey:
-            _, fits = estimates.fit_valid_windows(lit, valid, self._local_model)
+            fits = estimates.fit_valid_windows(lit, valid, self._local_model)
             bands = estimates.quiet_bands(fits, white)
             growth = estimates.estimate_noise_growth(bands, self._local_model, float(noise)) if bands else 0.0
         return float(noise), 0.0 if growth == "auto" else float(growth)

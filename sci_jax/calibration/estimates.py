@@ -57,11 +57,10 @@ class QuietBands(NamedTuple):
     variance: np.ndarray  # what the local model leaves in the quietest windows
 
 
-def fit_valid_windows(snapshots: list[Planes], valid: list[np.ndarray], model: LocalModel) -> tuple[np.ndarray, Fit]:
-    """The pixels and the fits of the windows that hold no bad or saturated pixel."""
+def fit_valid_windows(snapshots: list[Planes], valid: list[np.ndarray], model: LocalModel) -> Fit:
+    """The fits of the windows that hold no bad or saturated pixel."""
     whole = np.concatenate([model.windows(pixels).all(1) for pixels in valid])
-    y = np.concatenate([model.windows(snapshot) for snapshot in snapshots])
-    return y[whole], Fit(*(np.concatenate(column)[whole] for column in zip(*map(model.fit, snapshots), strict=True)))
+    return Fit(*(np.concatenate(column)[whole] for column in zip(*map(model.fit, snapshots), strict=True)))
 
 
 def quiet_bands(fits: Fit, white: float) -> QuietBands | None:
@@ -108,7 +107,7 @@ def estimate_noise(
     snapshots: list[Planes], valid: list[np.ndarray], exposure: Planes, model: LocalModel, white: float
 ) -> float:
     """The deviation in quiet windows, less a clean scene's texture, kept near that of the flattest pixels."""
-    valid_windows, fits = fit_valid_windows(snapshots, valid, model)
+    fits = fit_valid_windows(snapshots, valid, model)
     if white <= 0 or (bands := quiet_bands(fits, white)) is None:
         return 0.0
     usual, kept = float(model.exposure.mean()), np.stack([model.windows(pixels) for pixels in valid])
@@ -122,7 +121,7 @@ def estimate_noise(
     unexposed, texture = y[:, model.windows(exposure) == 0], TEXTURE * white * usual
     in_darkness = float(np.sqrt(np.mean(unexposed**2))) if unexposed.size >= FEWEST_UNEXPOSED else None
     if in_darkness == 0:  # no read noise: a simulation, or a sensor that counts photons
-        return _photon_noise(valid_windows, fits.variance, signal, left[flat])
+        return _photon_noise(y[kept.all(-1)], fits.variance, signal, left[flat])
 
     darkest = signal <= np.quantile(signal, 0.2)
     contrast = min(floor / np.sqrt(np.mean(signal**2)), (np.sqrt(bands.variance) / (usual * bands.level)).min())
