@@ -43,14 +43,18 @@ def measure(scenes: list[Scene], weights: PathLike | None, repeats: int) -> Iter
     default = Reconstructor(weights=weights)
     phases = getattr(default.compiled.model, "phases", 1)
     sweeps = {"phases": range(2, phases, 2), "refine": ROUNDS, "ensemble": ENSEMBLES}
-    runs = {(option, value): (option, value) for option, values in sweeps.items() for value in values}
+    default_rounds = default.compiled_refiner.refiner.rounds if default.compiled_refiner else 0
     # Two sweeps pass through the default, which is run once.
-    runs["ensemble", 1] = "refine", default.compiled_refiner.refiner.rounds if default.compiled_refiner else 0
-    scored = {run: _score(scenes, weights=weights, **dict([run])) for run in dict.fromkeys(runs.values())}
-    times = median_seconds(*(call for _, call in scored.values()), repeats=min(repeats, 3))
-    seconds = dict(zip(scored, times, strict=True))
-    for (option, value), run in runs.items():
-        yield {"option": option, "value": value, "psnr": scored[run][0], "seconds": seconds[run]}
+    same_as = {("ensemble", 1): ("refine", default_rounds)}
+    points = [(option, value) for option, values in sweeps.items() for value in values]
+    runs = [same_as.get(point, point) for point in points]
+    psnr, calls = {}, {}
+    for option, value in dict.fromkeys(runs):
+        psnr[option, value], calls[option, value] = _score(scenes, weights=weights, **{option: value})
+    times = median_seconds(*calls.values(), repeats=min(repeats, 3))
+    seconds = dict(zip(calls, times, strict=True))
+    for (option, value), run in zip(points, runs, strict=True):
+        yield {"option": option, "value": value, "psnr": psnr[run], "seconds": seconds[run]}
 
 
 def _mark_peers(axes: Any, on_cpu: bool, same_scenes: bool) -> None:

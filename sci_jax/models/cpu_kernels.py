@@ -17,7 +17,7 @@ Kernel = Float[Array, "kt kh kw channel_in channel_out"]
 ATTENTION_CHUNK_VALUES = 2**17  # half a megabyte of features
 LEAST_ROW_WEIGHTS = 96  # kernel width x input channels; under it, Winograd's sums cost as much as they save
 
-TIME, HEIGHT = 1, 2  # axes of features
+TIME, HEIGHT, WIDTH = 1, 2, 3  # axes of features
 _AXES = ("NHWC", "HWIO", "NHWC")
 
 # Winograd's F(4, 3), at the points 0, ±1, ±2 and ∞.
@@ -85,7 +85,7 @@ def strided_conv(x: Features, kernel: Kernel, stride: int = 1) -> Features:
             return _winograd(x, list(jnp.unstack(kernel)), TIME, stride)
         if (kt, kh, stride) == (1, 3, 1) and kw * channels >= LEAST_ROW_WEIGHTS:
             return _winograd(x, jnp.split(kernel[0], 3), HEIGHT)
-    return _conv2d(_stack_neighbours(x, 1, kt), rearrange(kernel, "kt kh kw i o -> kh kw (kt i) o"), stride)
+    return _conv2d(_stack_neighbours(x, TIME, kt), rearrange(kernel, "kt kh kw i o -> kh kw (kt i) o"), stride)
 
 
 @jax.custom_vjp
@@ -97,8 +97,8 @@ def conv(x: Features, kernel: Kernel) -> Features:
 def _conv_gradients(inputs: tuple[Features, Kernel], cotangent: Features) -> tuple[Features, Kernel]:
     x, kernel = inputs
     kt, kh, kw = kernel.shape[:3]
-    around = _stack_neighbours(_stack_neighbours(cotangent, 3, kw), 2, kh)
-    products = _rows(_stack_neighbours(x, 1, kt)).T @ _rows(around)
+    around = _stack_neighbours(_stack_neighbours(cotangent, WIDTH, kw), HEIGHT, kh)
+    products = _rows(_stack_neighbours(x, TIME, kt)).T @ _rows(around)
     for_kernel = rearrange(products, "(kt i) (kh kw o) -> kt kh kw i o", kt=kt, kh=kh, kw=kw)[:, ::-1, ::-1]
     return strided_conv(cotangent, kernel[::-1, ::-1, ::-1].swapaxes(3, 4)), for_kernel
 
