@@ -48,15 +48,16 @@ def get_config(variant: str = "") -> ConfigDict:
         rates = (1e-2, 5e-3, 4e-3)
         recipe = {"optimizer": "muon"}
     elif variant == "cpu":
-        config.model.update(channels=48, blocks=1, heads=2, group=(8, 2, 2))
+        config.model.update(channels=64, blocks=1, heads=2, group=(8, 2, 2))
         config.update(batch=2, checkpoint_every=200, weights_dtype="float16")
         config.camera.update(mask="fresh", ideal_share=0.7)
-        config.data.update(needs_source=True, crop=48, synthetic_share=0.6)
-        config.data.update(synthetic_clips=1500, slowed_clips=900, scientific_clips=200)
+        config.data.update(needs_source=True, crop=40, synthetic_share=0.6, bayer_planes=True)
+        config.data.update(frames=(8, 12), frame_shares=(0.9, 0.1))
+        config.data.update(synthetic_clips=2000, slowed_clips=1500, scientific_clips=300)
         config.validation.update(every=2000, crops=8)
-        budgets = (15_000, 1000, 28_000)
-        rates = (6e-3, 3e-4, 4e-3)
-        recipe = {"optimizer": "muon", "decay": "linear", "warmup_steps": 50}
+        budgets = (10_000, 500, 24_000)
+        rates = (0.05, 0.003, 0.04)
+        recipe = {"optimizer": "soap", "decay": "linear", "warmup_steps": 50}
         error = "log_mse"
     else:
         # The paper gives neither its batch nor its crop, nor the second stage's length.

@@ -1,5 +1,6 @@
 """Optimisers and learning rates. The rate is an argument of each update, so that a budget may be in minutes."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,9 +11,12 @@ from jaxtyping import Array
 from optax.contrib import MuonDimensionNumbers, scale_by_muon
 
 from sci_jax.models.base import stacked_axes
+from sci_jax.training import soap as eigenbases
 from sci_jax.types import Weights
 
 ADAM_SHARE = 0.13  # of Muon's rate, for gains, biases and norms
+SOAP_ADAM_SHARE = 0.04  # the same, of SOAP's rate
+SOAP_WEIGHT_DECAY = 0.005  # it keeps the columns near unit length over a long run
 
 
 class Optimizer(NamedTuple):
@@ -89,7 +93,58 @@ def muon() -> Optimizer:
     return Optimizer(init, update)
 
 
-OPTIMIZERS: dict[str, Callable[[], Optimizer]] = {"adam": adam, "muon": muon}
+def _bias_of(kernel: str) -> str:
+    return kernel.removesuffix("kernel") + "bias"
+
+
+def _as_matrices(weights: Weights) -> tuple[Weights, Weights]:
+    """Each kernel as a stack of matrices, with its bias as one more row, and the other weights."""
+    matrices = {}
+    rest = dict(weights)
+    for name in filter(_is_kernel, weights):
+        shape = weights[name].shape
+        rows = [rest.pop(part) for part in (name, _bias_of(name)) if part in rest]
+        stack = math.prod(shape[: stacked_axes(name)])
+        matrices[name] = jnp.concatenate([part.reshape(stack, -1, shape[-1]) for part in rows], 1)
+    return matrices, rest
+
+
+def _from_matrices(matrices: Weights, like: Weights) -> Weights:
+    weights = {}
+    for name, stack in matrices.items():
+        if (bias := _bias_of(name)) in like:
+            weights[bias] = stack[:, -1].reshape(like[bias].shape)
+            stack = stack[:, :-1]
+        weights[name] = stack.reshape(like[name].shape)
+    return weights
+
+
+def soap() -> Optimizer:
+    """SOAP moves each column of a kernel and its bias by up to `rate`, and Adam moves all the rest."""
+    scaling = optax.scale_by_adam(0.9, 0.99, 1e-10)
+    clipping = optax.clip_by_global_norm(1.0)
+
+    def init(weights: Weights) -> Any:
+        matrices, rest = _as_matrices(weights)
+        return {name: eigenbases.first_moments(stack) for name, stack in matrices.items()}, scaling.init(rest)
+
+    def update(weights: Weights, gradients: Weights, state: Any, rate: Array) -> tuple[Weights, Any]:
+        moments = dict(state[0])
+        matrices, rest = _as_matrices(weights)
+        for_matrices, for_rest = _as_matrices(clipping.update(gradients, optax.EmptyState())[0])
+        steps, scaling_state = scaling.update(for_rest, state[1])
+        for name, step in steps.items():
+            rest[name] -= rate * (0.3 if name.endswith("position_bias") else SOAP_ADAM_SHARE) * step
+        for name, gradient in for_matrices.items():
+            step, moments[name] = eigenbases.direction(gradient, moments[name], scaling_state.count)
+            matrices[name] -= rate * (step / math.sqrt(step.shape[1]) + SOAP_WEIGHT_DECAY * matrices[name])
+        moments = eigenbases.refreshed_if_due(moments, scaling_state.count)
+        return _from_matrices(matrices, weights) | rest, (moments, scaling_state)
+
+    return Optimizer(init, update)
+
+
+OPTIMIZERS: dict[str, Callable[[], Optimizer]] = {"adam": adam, "muon": muon, "soap": soap}
 
 # The share of the peak rate, given the share of the budget spent.
 DECAYS: dict[str, Callable[[float], float]] = {
