@@ -8,7 +8,7 @@ import pytest
 
 from sci_jax.inference.methods import infer, refine
 from sci_jax.models import CompactNetwork, GroupRefiner, PaperNetwork, Runtime, SteeredRefiner
-from sci_jax.models.refiners import block_matching
+from sci_jax.models.refiners import block_matching, low_rank
 from tests.helpers import random_snapshot, refiner_inputs, run_python
 
 
@@ -36,6 +36,21 @@ def test_a_refiner_lowers_with_exact_products_and_no_scatter_of_patches_as_float
     text = lowered_for_cuda(refine, refiner(runtime=Runtime.tuned("cuda")), y, mask, noise, first[:2])
     assert (products := float32_products(text)) and all("HIGHEST" in line for line in products)
     assert "x10x10xi32>) -> tensor<8x32x32xi32>" in text and "x10x10xf32>) -> tensor<8x32x32xf32>" not in text
+    assert "potrf" in text and "k = 16" in text and "k = 48" not in text
+
+
+def test_the_solver_inverts_as_numpy_does():
+    halves = np.random.default_rng(0).standard_normal((48, 48), np.float32)
+    matrix = halves @ halves.T + np.eye(48, dtype=np.float32)
+    (factor,) = low_rank.whitening_by_solver(matrix[None])
+    np.testing.assert_allclose(factor.T @ factor, np.linalg.inv(matrix), atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [50, 1100])
+def test_selecting_in_turns_gives_what_a_sort_does(length):
+    scores = np.random.default_rng(0).integers(-200, 1, (2, 3, length)).astype(np.float32)  # with ties
+    found = jax.vmap(functools.partial(block_matching.largest_in_turns, count=40))(scores)
+    assert np.array_equal(found, np.argsort(-scores, kind="stable")[..., :40])
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])

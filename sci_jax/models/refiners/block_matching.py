@@ -18,6 +18,9 @@ Corners = Int[Array, "*any 3"]
 Patches = Float[Array, "*any side side"]
 
 TAPER_SHAPE = 2.5  # Kaiser's β
+# On a GPU, XLA selects up to this many values from rows of at least this length in a matrix. Otherwise it sorts them all.
+MOST_SELECTED = 16
+SHORTEST_SELECTED_ROW = 1024
 
 
 def _blocks(video: Video, corners: Corners, shape: Shape) -> Array:
@@ -82,6 +85,29 @@ def search_window(shape: Shape, side: int, window: Shape) -> Shape:
     return tuple(np.minimum(window, np.array(shape) - (0, side - 1, side - 1)).tolist())
 
 
+def _largest(scores: Array, count: int) -> Array:
+    return jax.lax.top_k(scores, count)[1]
+
+
+def largest_in_turns(scores: Float[Array, "*any score"], count: int) -> Int[Array, "*any count"]:
+    """The places of the `count` largest scores in each row, in falling order, without a sort on a GPU."""
+    if scores.shape[-1] < SHORTEST_SELECTED_ROW:
+        return _largest(scores, count)
+
+    @jax.custom_batching.custom_vmap
+    def in_turns(scores: Array) -> Array:
+        rows = scores.reshape(-1, scores.shape[-1])
+        found = []
+        for start in range(0, count, MOST_SELECTED):
+            found.append(_largest(rows, min(MOST_SELECTED, count - start)))
+            is_taken = (found[-1][:, None] == jnp.arange(rows.shape[1])[:, None]).any(-1)
+            rows = jnp.where(is_taken, -jnp.inf, rows)
+        return jnp.concatenate(found, -1).reshape(*scores.shape[:-1], count)
+
+    in_turns.def_vmap(lambda size, is_batched, scores: (in_turns(scores), True))  # a batch is more rows of the matrix
+    return in_turns(scores)
+
+
 def match(
     video: Video, corners: Int[Array, "patch 3"], side: int, window: Shape, count: int, spacing: int = 1
 ) -> Int[Array, "patch count 3"]:
@@ -97,5 +123,6 @@ def match(
     distances = jnp.zeros((len(corners), *window), video.dtype)
     for i, j in itertools.product(range(0, side, spacing), repeat=2):
         distances += (around[..., i : i + rows, j : j + columns] - own[..., i : i + 1, j : j + 1]) ** 2
-    nearest = jax.lax.top_k(-distances.reshape(len(corners), -1), count)[1]
+    on_gpu, elsewhere = (functools.partial(select, count=count) for select in (largest_in_turns, _largest))
+    nearest = jax.lax.platform_dependent(-distances.reshape(len(corners), -1), cuda=on_gpu, default=elsewhere)
     return starts[:, None] + jnp.stack(jnp.unravel_index(nearest, window), -1)

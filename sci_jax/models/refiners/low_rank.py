@@ -1,6 +1,6 @@
 """Shrinking the small singular values of groups of patches, with matrix products and no SVD.
 
-LAPACK is left out on purpose. On a CPU, two programs with batched LAPACK calls have hung side by side, probably each
+A CPU does without LAPACK on purpose. There, two programs with batched LAPACK calls have hung side by side, probably each
 waiting for XLA's threads, and LAPACK's own threads slow such small matrices down.
 """
 
@@ -52,6 +52,12 @@ def whitening(matrices: Matrices) -> Matrices:
     return jnp.block([[upper, zeros], [-lower @ (coupling @ upper), lower]])
 
 
+def whitening_by_solver(matrices: Matrices) -> Matrices:
+    """The same in two library calls, for a GPU, where each column of the elimination would be several launches."""
+    identity = jnp.broadcast_to(jnp.eye(matrices.shape[-1], dtype=matrices.dtype), matrices.shape)
+    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrices), identity, lower=True)
+
+
 def _ridge_of(square: Matrices) -> Array:
     return ROUNDING_RIDGE * jnp.trace(square, axis1=1, axis2=2)[:, None, None]
 
@@ -60,7 +66,8 @@ def _gram_and_inverse(centred: PatchGroups, threshold: Array) -> tuple[Matrices,
     """G = CCᵀ / τ², and (I + G²)⁻¹."""
     gram = centred @ centred.mT / threshold**2
     square = gram @ gram
-    factor = whitening(square + (1 + _ridge_of(square)) * jnp.eye(centred.shape[1], dtype=square.dtype))
+    system = square + (1 + _ridge_of(square)) * jnp.eye(centred.shape[1], dtype=square.dtype)
+    factor = jax.lax.platform_dependent(system, cuda=whitening_by_solver, default=whitening)
     # Rounding can still defeat the elimination in a glaring group, which is then kept. A true inverse is at most I.
     is_sound = (factor**2).sum((1, 2), keepdims=True) < 1.01 * centred.shape[1]
     return gram, jnp.where(is_sound, factor.mT @ factor, 0)
