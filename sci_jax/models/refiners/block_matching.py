@@ -18,7 +18,7 @@ Corners = Int[Array, "*any 3"]
 Patches = Float[Array, "*any side side"]
 
 TAPER_SHAPE = 2.5  # Kaiser's β
-# On a GPU, XLA selects up to this many values from rows of at least this length in a matrix. Otherwise it sorts them all.
+# On a GPU, XLA selects up to this many values from a matrix with rows at least this long. Otherwise it sorts them.
 MOST_SELECTED = 16
 SHORTEST_SELECTED_ROW = 1024
 

@@ -1,7 +1,7 @@
 """Shrinking the small singular values of groups of patches, with matrix products and no SVD.
 
-A CPU does without LAPACK on purpose. There, two programs with batched LAPACK calls have hung side by side, probably each
-waiting for XLA's threads, and LAPACK's own threads slow such small matrices down.
+A CPU does without LAPACK on purpose. There, two programs with batched LAPACK calls have hung side by side, probably
+each waiting for XLA's threads, and LAPACK's own threads slow such small matrices down.
 """
 
 import jax
