@@ -5,7 +5,7 @@ from PIL import Image
 from sci_jax import InputError
 from sci_jax.data import sources
 from sci_jax.data.corpus import held_out_names, load_corpus
-from sci_jax.data.sampler import CropSampler, MixedSampler, with_bayer_plane
+from sci_jax.data.sampler import CropSampler, MixedSampler, with_aliased_scales
 from sci_jax.io.writers import write_videos
 from tests.helpers import run_python
 
@@ -130,7 +130,7 @@ def test_crops_are_blocks_under_all_sixteen_symmetries():
 
 def test_a_bayer_plane_is_one_more_scale_of_every_second_pixel():
     _, row, column = np.indices((2, 8, 8))
-    sampler = CropSampler([with_bayer_plane([(8 * row + column).astype("u1")])], 3, 2)
+    sampler = CropSampler([with_aliased_scales([(8 * row + column).astype("u1")])], 3, 2)
     rng = np.random.default_rng(0)
     spans = [np.ptp(sampler.draw(rng)) for _ in range(200)]
     assert set(spans) == {18, 36} and 80 < spans.count(36) < 120

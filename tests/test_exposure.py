@@ -2,8 +2,11 @@
 
 import jax
 import numpy as np
+import pytest
 
+from sci_jax.data import cameras
 from sci_jax.data.exposure import record_any_camera, record_one_camera
+from sci_jax.data.random_stream import RandomStream
 
 record_each = jax.jit(jax.vmap(record_any_camera, (0, None)))
 
@@ -18,9 +21,9 @@ def test_fresh_exposures_obey_the_physics_and_cover_the_kinds_of_mask(video):
     frames, y, mask, noise, _ = (array[:, 0] for array in recordings(crops, 800))
     true_noise = np.sqrt(((y - (mask * frames).sum(1)) ** 2).mean((1, 2)))
     noisy = true_noise > 1e-4
-    misjudged = noise[noisy] / true_noise[noisy]
+    misjudged = (noise / true_noise.clip(1e-4, 0.06 * 8**0.5))[noisy]
     assert misjudged.min() > 0.66 and np.quantile(misjudged, 0.95) < 1.5 and 0.01 < np.mean(noise[~noisy] > 0) < 0.08
-    assert mask.min() >= 0 and mask.max() <= 1 and 0.15 < noisy.mean() < 0.35
+    assert mask.min() >= 0 and mask.max() <= 1 and 0.15 < noisy.mean() < 0.4
     kinds = {
         "grey": [((m > 0) & (m < 1)).any() for m in mask],
         "shifting": [np.array_equal(m[1:, :, :-1], m[:-1, :, 1:]) for m in mask],
@@ -70,6 +73,35 @@ def test_only_masks_seen_through_optics_dwell_and_they_do_at_either_end():
     light = recorded.frames[:, 0].mean((2, 3))
     gains = light / light[:, [5]]
     is_grey = ((recorded.mask > 0) & (recorded.mask < 1)).any((1, 2, 3, 4))
-    np.testing.assert_allclose(gains[~is_grey], 1, atol=1e-5)
-    np.testing.assert_allclose(gains[:, 4:6], 1, atol=4e-3)
+    is_spectral = np.abs(gains[:, 4] - 1) > 4e-3
+    gains, is_grey = gains[~is_spectral], is_grey[~is_spectral]
+    assert np.mean(np.abs(gains[~is_grey] - 1).max(1) < 1e-5) > 0.98 and 0.02 < is_spectral.mean() < 0.1
     assert 2 < gains[:, 0].max() <= 2.6 and 2 < gains[:, -1].max() <= 2.6
+
+
+def test_counted_photons_go_down_to_one_a_pixel_and_the_refiner_is_told_their_noise():
+    recorded = recordings(np.full((2, 10, 24, 24), 100, "u1"))
+    photons = []
+    for y, mask, frames, told in zip(recorded.y, recorded.mask, recorded.frames, recorded.pixel_noise, strict=True):
+        error = y - (mask * frames).sum(1)
+        steps = np.diff(np.unique(y))
+        if error.std() > 1e-4 and steps.min() > 2e-5 and np.allclose(np.sin(np.pi * steps / steps.min()), 0, atol=0.1):
+            photons.append(y.mean() / steps.min())
+            assert np.mean(error**2) == pytest.approx(steps.min() * y.mean(), rel=0.25)
+            assert np.mean(told**2) == pytest.approx(np.mean(error**2), rel=1)
+    assert min(photons) < 3 and max(photons) > 100
+
+
+def test_a_spectral_cube_is_one_picture_under_at_most_two_smooth_spectra(video):
+    cube = np.array(cameras.spectral_cube(RandomStream(jax.random.key(1)), video[None, :12, :32, :32]))[0]
+    picture = video[0, :32, :32]
+    spectra = cube[:, picture > 0] / picture[picture > 0]
+    assert np.linalg.matrix_rank(spectra, 1e-3) <= 2 and np.ptp(spectra, 0).min() > 0.05
+    assert np.abs(np.diff(spectra, axis=0)).max() < 0.5
+
+
+def test_long_codes_include_shutters_on_a_lattice():
+    masks = recordings(np.full((1, 20, 24, 24), 100, "u1"), 100).mask[:, 0]
+    turns = [mask.argmax(0) for mask in masks if (mask.sum(0) == 1).all()]
+    on_lattice = [each for each in turns if len(np.unique(np.diff(each) % 20)) == 2]
+    assert 0.08 < len(on_lattice) / len(masks) < 0.35

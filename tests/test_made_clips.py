@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from sci_jax.data import generation, scientific
+from sci_jax.data import generation, scientific, synthetic
 from sci_jax.data.slow_motion import slowed, slowed_clip
 
 PICTURE = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((96, 160)), 2) * 300 + 128
@@ -53,3 +53,17 @@ def test_only_the_named_scientific_scenes_are_made(monkeypatch):
     clips = [clip for _, clip in made]
     assert not any(np.ptp(clip, 0).any() for clip in clips)  # every real scene moves
     assert 0.6 < np.mean([clip.mean() < 128 for clip in clips]) < 0.9
+
+
+def test_shrunk_layers_keep_the_fine_detail_that_a_blur_would_remove():
+    grain = np.random.default_rng(0).integers(256, size=(600, 600), dtype="u1")
+    videos = [synthetic.moving_layers(np.random.default_rng(1), lambda: grain, 128, 2, shrink) for shrink in (1, 2.5)]
+    assert videos[1].std() == pytest.approx(videos[0].std(), rel=0.15)
+    near, shrunk = (np.corrcoef(video[..., 1:].ravel(), video[..., :-1].ravel())[0, 1] for video in videos)
+    assert abs(shrunk) < near / 2
+
+
+def test_small_objects_cover_little_and_mostly_leave_their_place_in_two_frames():
+    rng = np.random.default_rng(0)
+    covered = np.array([synthetic.with_small_objects(rng, np.full((3, 64, 64), 128, "u1")) != 128 for _ in range(20)])
+    assert 0.01 < covered.mean() < 0.15 and (covered[:, 0] & covered[:, 2]).sum() < 0.4 * covered[:, 0].sum()

@@ -16,6 +16,13 @@ def _cycling_code(draws: Float[Array, "2 2"], frames: int, side: int) -> Array:
     return jnp.tile(turns, (side // 2 + 1,) * 2)[:side, :side] == (jnp.arange(frames) % 4)[:, None, None]
 
 
+def _shuffled_shutter(draw: RandomStream, frames: int, side: int) -> Array:
+    """A rolling shutter whose rows are shuffled regularly, so that the pixels of a frame lie on a lattice."""
+    rows, columns = jnp.indices((side, side))
+    turns = rows * draw.between(0, 1) ** 3 + columns * draw.between(0.1, 0.9) + draw.between(0, 1)
+    return (turns % 1 * frames).astype(int) == jnp.arange(frames)[:, None, None]
+
+
 def binary_mask(draw: RandomStream, frames: int, side: int, optical: Array) -> Video:
     """Random or shifting, of any density; at times periodic, or with every pixel open equally often."""
     tile = math.isqrt(frames - 1) + 1
@@ -44,6 +51,8 @@ def binary_mask(draw: RandomStream, frames: int, side: int, optical: Array) -> V
     mask = jnp.where(tiled, in_turn == times[:, None, None], mask)
     cycling = ~optical & draw.chance(0.12 if frames > 8 else 0.01)
     mask = jnp.where(cycling, _cycling_code(field[0, :2, :2], frames, side), mask)
+    rolling = ~optical & ~pixel_coded & draw.chance(0.3 if frames > 16 else 0.02)
+    mask = jnp.where(rolling, _shuffled_shutter(draw, frames, side), mask)
     return jnp.where(draw.chance(0.5), mask, mask[::-1]).astype(jnp.float32)
 
 
@@ -56,13 +65,13 @@ def ideal_mask(draw: RandomStream, frames: int, side: int) -> Video:
 
 
 def through_optics(draw: RandomStream, mask: Video) -> Video:
-    """The mask as a camera records it: blurred, never black, and uneven."""
-    leak = draw.between(0, 0.22)
+    """The mask as a camera records it: blurred, uneven, and seldom black."""
+    leak = draw.between(0, 0.26)
     for axis in (1, 2):
         before = leak * draw.between(0.5, 1.3)
         after = leak * draw.between(0.5, 1.3)
         mask = (1 - before - after) * mask + before * jnp.roll(mask, 1, axis) + after * jnp.roll(mask, -1, axis)
-    floor = draw.between(0, 0.2)
+    floor = jnp.maximum(draw.between(-0.1, 0.2), 0)
     uneven = jax.random.uniform(draw.key(), mask.shape, minval=0.94)
     return (floor + (1 - floor) * mask) * draw.between(0.6, 1.0) * uneven
 
@@ -74,12 +83,29 @@ def dwell_times(draw: RandomStream, frames: int) -> Float[Array, "time 1 1"]:
 
 
 def recording_error(draw: RandomStream, mask: Video) -> Video:
-    """How the true mask differs from its recording: by a small shift, in contrast, and in the gain of lines."""
+    """How the true mask differs from the one that calibration has fitted: in place, blur, contrast and line gains."""
     error = draw.between(-0.1, 0.05) * (mask - mask.mean())
+    blur = draw.between(-0.02, 0.04)
     for axis in (1, 2):
-        error += draw.between(-0.06, 0.06) * (jnp.roll(mask, 1, axis) - jnp.roll(mask, -1, axis))
+        before = jnp.roll(mask, 1, axis)
+        after = jnp.roll(mask, -1, axis)
+        error += draw.between(-0.06, 0.06) * (before - after) + blur * (before + after - 2 * mask)
     rows, columns = jax.random.normal(draw.key(), (2, mask.shape[-1]))
     return error + mask * (draw.between(0, 0.01) * rows[:, None] + draw.between(0, 0.01) * columns)
+
+
+def spectral_cube(draw: RandomStream, video: Float[Array, "snapshot time side side"]) -> Array:
+    """A still scene whose frames are bands: two materials, each with a smooth spectrum, which may be the same."""
+    bands = jnp.linspace(0, 1, video.shape[1])[:, None, None]
+
+    def spectrum() -> Array:
+        peak = jnp.exp(-(((bands - draw.between(0, 1)) / draw.between(0.15, 0.8)) ** 2))
+        return 1 - draw.between(0.3, 0.95) * (1 - peak)
+
+    picture = video[:, :1]
+    edge = picture.mean() + draw.between(-1, 1) * picture.std()
+    share = draw.chance(0.6) * jax.nn.sigmoid(3 * (picture - edge) / (picture.std() + 1e-3))
+    return picture * (share * spectrum() + (1 - share) * spectrum())
 
 
 def sheared(video: Video, step: Array) -> Array:

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, UInt8
 
 from sci_jax import physics
 from sci_jax.calibration.camera import TRAINED_NOISE
 from sci_jax.data import cameras
 from sci_jax.data.random_stream import RandomStream
+from sci_jax.models.filters import separable_filter
 from sci_jax.types import Frames, NoiseLevels, Snapshots, Video
 
 Crops = UInt8[Array, "snapshot time side side"]
 
 MOST_BOOST = 12.0
+PHOTON_COUNTING_SHARE = 0.06
 
 
 class Recording(NamedTuple):
@@ -40,9 +43,13 @@ def _brighten(draw: RandomStream, scene: Frames) -> Frames:
     return scene * jnp.where(draw.chance(jnp.where(white < 0.5 * scene.max(), 0.75, 0.2)), boost, 1)
 
 
-def _local_power(y: Array) -> Array:
-    """The square of y's 5x5 means, relative to its mean."""
-    power = jax.lax.reduce_window(y, 0.0, jax.lax.add, (1, 5, 5), (1, 1, 1), "SAME") ** 2
+def _local_mean(y: Snapshots) -> Snapshots:
+    return separable_filter(y, np.full(5, 0.2), (2, 2), "edge")
+
+
+def _local_power(y: Snapshots) -> Snapshots:
+    """The square of y's local mean, relative to its mean."""
+    power = _local_mean(y) ** 2
     return power / (power.mean() + 1e-6)
 
 
@@ -70,19 +77,31 @@ def _as_estimated(draw: RandomStream, recording: Recording, mask: Video) -> Reco
     )
 
 
+def _count_photons(draw: RandomStream, scene: Frames, mask: Video) -> Recording:
+    """Shot noise alone, from 1 to 3,000 photons in the mean pixel. A network is told no more than calibration tells."""
+    clean = physics.forward(scene, mask)
+    photon = (clean.mean() + 1e-6) / 3000 ** draw.between(0, 1)
+    y = photon * jax.random.poisson(draw.key(), clean / photon)
+    told = photon * jnp.exp(draw.between(-0.5, 0.5))
+    noise = jnp.minimum(jnp.sqrt(told * y.mean((1, 2))), TRAINED_NOISE * len(mask) ** 0.5)
+    return Recording(scene, y, jnp.broadcast_to(mask, scene.shape), noise, jnp.sqrt(told * _local_mean(y)))
+
+
 def record_any_camera(key: Array, crops: Crops) -> Recording:
     """A fresh mask and noise level, so that the weights serve cameras that they never saw."""
     draw, for_error = map(RandomStream, jax.random.split(key))
     _, frames, side, _ = crops.shape
     scene = _brighten(draw, _vary_tone(draw, crops))
     # Small lights on black, under a blurred mask, are a lab's everyday capture and the slowest case to learn.
-    optical = draw.chance(jnp.where(scene.mean() < 0.1 * scene.max(), 0.6, 0.16))
+    optical = draw.chance(jnp.where(scene.mean() < 0.1 * scene.max(), 0.6, 0.22))
     mask = cameras.binary_mask(draw, frames, side, optical)
     mask = jnp.where(optical, cameras.through_optics(draw, mask), mask)
     scene *= jnp.where(optical & draw.chance(0.35 if frames > 8 else 0.15), cameras.dwell_times(draw, frames), 1)
 
-    is_sheared = draw.chance(0.025 if frames <= 8 else 0.12) & (mask[0].mean() > 0.26)  # such cameras are half open
+    sheared_share = 0.03 if frames <= 8 else 0.12 if frames <= 16 else 0.4
+    is_sheared = draw.chance(sheared_share) & (mask[0].mean() > 0.26)  # such cameras are half open
     step = is_sheared * jnp.array([-2, -1, 1, 2])[draw.between(0, 3.99).astype(int)]
+    scene = jnp.where(is_sheared & draw.chance(0.5), cameras.spectral_cube(draw, scene), scene)
     scene = cameras.sheared(scene, step)
     mask = jnp.where(is_sheared, cameras.sheared(jnp.broadcast_to(mask[0], mask.shape), step), mask)
     turned = draw.chance(0.5)
@@ -90,8 +109,10 @@ def record_any_camera(key: Array, crops: Crops) -> Recording:
 
     noise = draw.chance(jnp.where(optical, 0.75, 0.14)) * draw.between(0, 1) ** 2 * TRAINED_NOISE * frames**0.5
     is_off = optical & (noise > 0) & draw.chance(0.6)
-    true_mask = mask + is_off * cameras.recording_error(for_error, mask)
-    return _as_estimated(for_error, _measure(draw, scene, true_mask, noise), mask)
+    true_mask = mask + is_off * for_error.between(0, 1) * cameras.recording_error(for_error, mask)
+    recording = _as_estimated(for_error, _measure(draw, scene, true_mask, noise), mask)
+    counted = _count_photons(for_error, scene, mask)
+    return jax.tree.map(functools.partial(jnp.where, draw.chance(PHOTON_COUNTING_SHARE)), counted, recording)
 
 
 def record_often_ideal(key: Array, crops: Crops, ideal_share: float) -> Recording:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from sci_jax.data.cache import Labelled, Pyramid, Volume
 from sci_jax.data.scientific import scientific_clip
 from sci_jax.data.slow_motion import slowed_clip
-from sci_jax.data.synthetic import moving_layers
+from sci_jax.data.synthetic import moving_layers, with_small_objects
 
 KINDS = ("layers", "slowed", "scientific")
 BATCH = 16  # clips from one random stream
@@ -41,10 +41,15 @@ def make_clips(
     def make(rng: np.random.Generator, number: int) -> Volume:
         length = USUAL_FRAMES if number % LONG_EVERY else max(frames, USUAL_FRAMES)
         if kind == "layers":
-            return moving_layers(rng, lambda: pick_picture(rng), side, length)
+            shrink = rng.choice([1, rng.uniform(1, 2.5)])
+            pace = rng.choice([1, 1, 1, rng.uniform(1, 4)])
+            video = moving_layers(rng, lambda: pick_picture(rng), side, length, shrink, pace)
+            return with_small_objects(rng, video) if rng.random() < 0.25 else video
         if kind == "scientific":
             return scientific_clip(rng, side, length, scenes)
         pyramid = moving[rng.integers(len(moving))]
+        if rng.random() < 0.35:  # thinned out afterwards, so that its detail aliases
+            return slowed_clip(rng, pyramid[0], 2 * side, length)[:, ::2, ::2]
         return slowed_clip(rng, pyramid[rng.integers(len(pyramid))], side, length)
 
     def make_batch(first: int) -> list[Volume]:

@@ -9,7 +9,7 @@ class RandomStream:
 
     def __init__(self, key: Array) -> None:
         scalars, *self._keys = jax.random.split(key, 4)
-        self._scalars = iter(jax.random.uniform(scalars, (64,)))
+        self._scalars = iter(jax.random.uniform(scalars, (96,)))
 
     def between(self, low: float | Array, high: float) -> Array:
         return low + (high - low) * next(self._scalars)

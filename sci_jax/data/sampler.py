@@ -52,9 +52,9 @@ class MixedSampler:
         return batch
 
 
-def with_bayer_plane(clip: Pyramid) -> Pyramid:
-    """One more scale, of every second pixel: aliased, as each colour plane of a Bayer sensor is."""
-    return [*clip, clip[0][:, ::2, ::2]]
+def with_aliased_scales(clip: Pyramid) -> Pyramid:
+    """Also every second pixel of the three largest scales, as a colour plane or a sensor with sharp optics has it."""
+    return [*clip, *(volume[:, ::2, ::2] for volume in clip[:3])]
 
 
 def mask_crop(masks: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:

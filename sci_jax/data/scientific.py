@@ -44,9 +44,11 @@ def _drift(rng: np.random.Generator, starts: np.ndarray, speed: float, frames: i
 
 
 def tracers(rng: np.random.Generator, side: int, frames: int) -> np.ndarray:
-    count = 1 + round(side**2 * _log_uniform(rng, 0.001, 0.025))
-    centres = _drift(rng, rng.uniform(0, side, (count, 2)), _log_uniform(rng, 0.2, 2), frames)
-    radii = _log_uniform(rng, 0.6, 2) * np.exp(rng.normal(0, rng.choice([0, 0.1, 0.3]), count))
+    """From a few to so many that they cover a good part of the picture."""
+    radius = _log_uniform(rng, 0.45, 2)
+    count = 1 + round(side**2 * _log_uniform(rng, 0.001, 0.06 / radius**2))
+    centres = _drift(rng, rng.uniform(0, side, (count, 2)), _log_uniform(rng, 0.2, 4), frames)
+    radii = radius * np.exp(rng.normal(0, rng.choice([0, 0.1, 0.3]), count))
     return _spots(centres, radii, rng.uniform(rng.uniform(0.1, 0.7), 1, count), side)
 
 
@@ -130,8 +132,24 @@ def lettering(rng: np.random.Generator, side: int, frames: int) -> np.ndarray:
     return film(cv2.GaussianBlur(card, (0, 0), rng.uniform(0.8, 2.5)), path, side, np.full(2, 2 * side), 2) / 255
 
 
+def bars(rng: np.random.Generator, side: int, frames: int) -> np.ndarray:
+    """A resolution target that stands or slides: groups of bars, most of them upright or level."""
+    card = np.zeros((4 * side, 4 * side), np.float32)
+    for _ in range(rng.integers(8, 30)):
+        period = _log_uniform(rng, 6, 32)
+        top, left = rng.integers(0, 7 * side // 2, 2)
+        height, width = rng.integers(side // 4, 3 * side // 2, 2)
+        group = card[top : top + height, left : left + width]
+        group[:] = np.indices(group.shape)[rng.integers(2)] % period < period / 2
+    angle = rng.choice([0, 0, rng.normal(0, 0.05), rng.uniform(0, 2)])
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    path = [(turn @ linear, shift) for linear, shift in random_path(rng, _log_uniform(rng, 0.1, 2), frames)]
+    sharp = film(cv2.GaussianBlur(card, (0, 0), rng.uniform(0.3, 1.5)), path, side, np.full(2, 2 * side), 2)
+    return rng.uniform(0.4, 0.9) * sharp
+
+
 # Tracers are listed twice, since nothing in everyday video is like them.
-SCENES: tuple[SceneGenerator, ...] = (tracers, tracers, sparks, droplets, cells, flames, lettering)
+SCENES: tuple[SceneGenerator, ...] = (tracers, tracers, sparks, droplets, cells, flames, lettering, bars)
 SCENES_BY_NAME = {scene.__name__: scene for scene in SCENES}
 
 
@@ -139,5 +157,5 @@ def scientific_clip(rng: np.random.Generator, side: int, frames: int, names: Seq
     """One of the named scenes, or of all, on black or on a faint glow."""
     scenes = [SCENES_BY_NAME[name] for name in names] or SCENES
     video = scenes[rng.integers(len(scenes))](rng, side, frames)
-    glow = rng.choice([0, 0, 0.02, 0.08]) * (1 + rng.choice([0, 0.3]) * _smooth_noise(rng, side, 40))
+    glow = rng.choice([0, 0, 0.02, 0.1]) * (1 + rng.choice([0, 0.3]) * _smooth_noise(rng, side, 40))
     return as_bytes(255 * (video + glow))

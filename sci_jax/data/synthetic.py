@@ -46,11 +46,23 @@ def _random_outline(rng: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur((field > rng.uniform(0.3, 1.2)).astype(np.float32), (0, 0), rng.uniform(0.5, 1.3))
 
 
-def moving_layers(rng: np.random.Generator, pick_picture: Callable[[], np.ndarray], side: int, frames: int) -> Volume:
-    """A background, and up to three cut-outs that move faster in front of it."""
+def moving_layers(
+    rng: np.random.Generator,
+    pick_picture: Callable[[], np.ndarray],
+    side: int,
+    frames: int,
+    shrink: float = 1.0,
+    pace: float = 1.0,
+) -> Volume:
+    """A background, and up to three cut-outs that move faster in front of it, at `pace` times their usual speed.
+
+    The pictures are sampled `shrink` times more coarsely with no blur, so their fine detail aliases as a camera's does.
+    """
 
     def shoot(picture: np.ndarray, path: Path2D) -> np.ndarray:
-        return film(picture, path, side, rng.uniform(0.35, 0.65, 2) * picture.shape[::-1], rng.uniform(0.95, 1.25))
+        centre = rng.uniform(0.35, 0.65, 2) * picture.shape[::-1]
+        scaled = [(linear, shrink * pace * shift) for linear, shift in path]
+        return film(picture, scaled, side, centre, shrink * rng.uniform(0.95, 1.25))
 
     video = shoot(pick_picture(), random_path(rng, rng.choice([0, 0, 0.1, 0.3, 0.7, 1.5]), frames))
     for _ in range(rng.choice([0, 1, 1, 2, 3])):
@@ -58,6 +70,24 @@ def moving_layers(rng: np.random.Generator, pick_picture: Callable[[], np.ndarra
         video += shoot(_random_outline(rng), path).clip(0, 1) * (shoot(pick_picture(), path) - video)
     video += rng.choice([0, 0.5, 1]) * rng.standard_normal(video.shape, np.float32)
     return as_bytes(video)
+
+
+def with_small_objects(rng: np.random.Generator, video: Volume) -> Volume:
+    """A few balls and rods of a few pixels fly across it, at up to 12 pixels a frame. They wrap round its edges."""
+    frames, side, _ = video.shape
+    result = video.astype(np.float32)
+    for _ in range(rng.integers(1, 3 + side // 16)):
+        heading, tilt = rng.uniform(0, 7, 2)
+        velocity = rng.uniform(1, 12) * np.array([np.cos(heading), np.sin(heading)])
+        centres = rng.uniform(0, side, 2) + np.arange(frames)[:, None] * velocity
+        offsets = ((np.arange(side) - centres[..., None] + side / 2) % side - side / 2).astype(np.float32)
+        down = offsets[:, 0, :, None]
+        across = offsets[:, 1, None]
+        along = (np.cos(tilt) * down + np.sin(tilt) * across) / rng.choice([1, 1, 2, 4])
+        distance = np.hypot(along, np.cos(tilt) * across - np.sin(tilt) * down)
+        cover = ((rng.uniform(1, 5) - distance) / rng.uniform(0.3, 1.5) + 0.5).clip(0, 1)
+        result += cover * (255 * rng.beta(0.6, 0.6) - result)
+    return as_bytes(result)
 
 
 def demo_video(frames: int, side: int = 256) -> np.ndarray:

@@ -18,7 +18,7 @@ from sci_jax import physics
 from sci_jax.calibration import normalized_mask
 from sci_jax.data.corpus import Corpus
 from sci_jax.data.exposure import Recording, record_any_camera, record_often_ideal, record_one_camera
-from sci_jax.data.sampler import MixedSampler, mask_crop, with_bayer_plane
+from sci_jax.data.sampler import MixedSampler, mask_crop, with_aliased_scales
 from sci_jax.errors import InputError
 from sci_jax.io.capture import read_mask
 
@@ -81,7 +81,7 @@ class BatchLoader:
         data = config.data
         shares = np.array(data.frame_shares[: len(self.shapes)])
         self.shares = shares / shares.sum()
-        clips = list(map(with_bayer_plane, corpus.training)) if data.bayer_planes else corpus.training
+        clips = list(map(with_aliased_scales, corpus.training)) if data.bayer_planes else corpus.training
         self.samplers = [
             MixedSampler(clips, corpus.synthetic, data.synthetic_share, data.crop, snapshots * frames, config.seed)
             for snapshots, frames in example_lengths(config, masks)

@@ -59,11 +59,11 @@ def base_config(**model: Any) -> ConfigDict:
     config.data.frames = (8,)
     config.data.frame_shares = (1.0,)  # of steps, for each frame count
     config.data.snapshots = (1,)  # consecutive ones in an example, for each frame count or for all
-    config.data.bayer_planes = False  # also crop each clip at every second pixel, as a colour sensor samples it
+    config.data.bayer_planes = False  # also crop each clip at every second pixel, which aliases as real sensors do
     config.data.synthetic_share = 0.25
     config.data.synthetic_clips = 200  # of layers in slow motion
     config.data.slowed_clips = 0  # further synthetic clips: parts of the source, slowed down
-    config.data.scientific_clips = 0  # and tracers, sparks, droplets, cells, flames and lettering
+    config.data.scientific_clips = 0  # and tracers, sparks, droplets, cells, flames, lettering and bars
     config.data.scientific_scenes = ()  # some of those names, each drawn as often as it is listed; empty for all
     config.data.held_out_share = 0.075
     config.data.cache = ""  # empty for the user's cache folder

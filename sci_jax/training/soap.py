@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-Matrices = Float[Array, "stack input output"]
+Kernels = Float[Array, "stack input output"]
 Pair = tuple[Float[Array, "stack input input"], Float[Array, "stack output output"]]
 
 MOMENTUM = 0.95
@@ -20,13 +20,13 @@ FIRST_REFRESH = 5
 
 
 class Moments(NamedTuple):
-    mean: Matrices
-    power: Matrices  # in the bases
+    mean: Kernels
+    power: Kernels  # in the bases
     covariances: Pair
     bases: Pair
 
 
-def first_moments(matrices: Matrices) -> Moments:
+def first_moments(matrices: Kernels) -> Moments:
     rows, columns = (jnp.tile(jnp.eye(side), (len(matrices), 1, 1)) for side in matrices.shape[1:])
     return Moments(jnp.zeros_like(matrices), jnp.zeros_like(matrices), (0 * rows, 0 * columns), (rows, columns))
 
@@ -35,7 +35,7 @@ def _running(old: Array, new: Array, memory: float = MEMORY) -> Array:
     return memory * old + (1 - memory) * new
 
 
-def direction(gradient: Matrices, moments: Moments, count: Array) -> tuple[Matrices, Moments]:
+def direction(gradient: Kernels, moments: Moments, count: Array) -> tuple[Kernels, Moments]:
     """What to subtract at step `count`, from 1, for a rate of one. Its entries are of about unit size or less."""
     rows, columns = moments.bases
     mean = _running(moments.mean, gradient, MOMENTUM)
