@@ -16,6 +16,7 @@ from sci_jax.models.weights import load_refiner
 from tests.helpers import DATA, psnr, random_weights, refiner_inputs
 
 SMALL = SteeredRefiner(rounds=2, channels=8, coarse_channels=8, depth=1, members=12, distinct_rounds=2)
+FOLLOWING = SMALL.clone(neighbours=(1, -2))
 WEIGHTS = random_weights(SMALL.weight_shapes(), 0.5)
 
 
@@ -30,8 +31,8 @@ def test_untrained_it_denoises_as_the_plain_loop_does(video):
 @pytest.mark.slow
 def test_cpu_kernels_give_the_plain_result_on_odd_sides(video):
     inputs = refiner_inputs(video[:8, 40:59, 40:62])
-    runs = (SMALL.clone(rounds=1, runtime=runtime).run for runtime in (Runtime(), Runtime.tuned()))
-    plain, tuned = (jax.jit(run)(WEIGHTS, *inputs) for run in runs)
+    runs = (FOLLOWING.clone(rounds=1, runtime=runtime).run for runtime in (Runtime(), Runtime.tuned()))
+    plain, tuned = (jax.jit(run)(random_weights(FOLLOWING.weight_shapes(), 0.5), *inputs) for run in runs)
     assert plain.frames.shape == (2, 4, 19, 22) and np.abs(plain.log_variance - inputs[-1].log_variance).max() > 0.3
     np.testing.assert_allclose(tuned[:2], plain[:2], atol=1e-3)
 
@@ -83,7 +84,7 @@ def test_no_step_parameters_make_the_loop_diverge(free):
 def test_the_network_sees_across_snapshots_but_only_nearby_in_space():
     network = Steering(1, 2, 1)
     frames = np.zeros((3, 2, 12, 12), "f4")
-    rest = [], np.zeros((3, 2, 6, 6, 4), "f4"), np.zeros(4, "f4")
+    rest = [], None, np.zeros((3, 2, 6, 6, 4), "f4"), np.zeros(4, "f4")
     variables = network.init(jax.random.key(0), [frames], *rest)
     frames[0, 1, 0, 0] = 1
     (changed,), _ = network.apply(variables, [frames], *rest)

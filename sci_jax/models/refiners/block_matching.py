@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from sci_jax.models.filters import separable_filter
+from sci_jax.models.refiners import optical_flow
 from sci_jax.types import Shape, Video
 
 Corners = Int[Array, "*any 3"]
@@ -109,20 +110,36 @@ def largest_in_turns(scores: Float[Array, "*any score"], count: int) -> Int[Arra
 
 
 def match(
-    video: Video, corners: Int[Array, "patch 3"], side: int, window: Shape, count: int, spacing: int = 1
+    video: Video,
+    corners: Int[Array, "patch 3"],
+    side: int,
+    window: Shape,
+    count: int,
+    spacing: int = 1,
+    flow: optical_flow.Flow | None = None,
 ) -> Int[Array, "patch count 3"]:
     """The `count` patches nearest to each given one, by squared distance over pixels `spacing` apart.
 
-    The candidates are a `window` of corners around it, which moves inwards at the video's ends.
+    The candidates are a `window` of corners around it, which follows the `flow` and moves inwards at the video's ends.
     """
     frames, rows, columns = window = search_window(video.shape, side, window)
-    last_start = np.array(video.shape) - (frames, rows + side - 1, columns + side - 1)
-    starts = jnp.clip(corners - np.array(window, np.int32) // 2, 0, last_start.astype(np.int32))
-    around = _blocks(video, starts, (frames, rows + side - 1, columns + side - 1))
+    first_frames = jnp.clip(corners[:, :1] - frames // 2, 0, len(video) - frames)
+    searched = first_frames + jnp.arange(frames, dtype=jnp.int32)
+    centres = jnp.broadcast_to(corners[:, None, 1:], (*searched.shape, 2))
+    if flow is not None:
+        moved = optical_flow.tracks(flow, corners[:, 0], corners[:, 1:].T + side / 2, frames - 1)
+        steps = searched - corners[:, :1] + frames - 1
+        centres += jnp.take_along_axis(jnp.moveaxis(moved, 2, 0), steps[..., None], 1).round().astype(jnp.int32)
+    size = rows + side - 1, columns + side - 1
+    last_start = np.subtract(video.shape[1:], size, dtype=np.int32)
+    starts = jnp.dstack([searched, jnp.clip(centres - np.array(window[1:], np.int32) // 2, 0, last_start)])
+
+    around = _blocks(video, starts, (1, *size))[:, :, 0]
     own = _blocks(video, corners, (1, side, side))
     distances = jnp.zeros((len(corners), *window), video.dtype)
     for i, j in itertools.product(range(0, side, spacing), repeat=2):
         distances += (around[..., i : i + rows, j : j + columns] - own[..., i : i + 1, j : j + 1]) ** 2
     on_gpu, elsewhere = (functools.partial(select, count=count) for select in (largest_in_turns, _largest))
     nearest = jax.lax.platform_dependent(-distances.reshape(len(corners), -1), cuda=on_gpu, default=elsewhere)
-    return starts[:, None] + jnp.stack(jnp.unravel_index(nearest, window), -1)
+    frame, row, column = jnp.unravel_index(nearest, window)
+    return jnp.take_along_axis(starts, frame[..., None], 1) + jnp.stack([0 * frame, row, column], -1)

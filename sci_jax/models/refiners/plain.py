@@ -20,6 +20,7 @@ from sci_jax.models.refiners import block_matching
 from sci_jax.models.refiners.admm import Problem, State, StepParameters, data_step, deviation_of
 from sci_jax.models.refiners.base import Refiner, register_refiner
 from sci_jax.models.refiners.low_rank import shrink
+from sci_jax.models.refiners.optical_flow import Flow
 from sci_jax.types import Frames, Snapshots, Video
 
 Matches = Int[Array, "chunk group member 3"]
@@ -96,7 +97,7 @@ class GroupRefiner(Refiner):
         return min(self.patch, min(frames.shape[-2:]) // 2)
 
     @nn.nowrap
-    def match(self, key: Array, frames: Frames) -> tuple[Matches, Frames]:
+    def match(self, key: Array, frames: Frames, flow: Flow | None = None) -> tuple[Matches, Frames]:
         """A round's groups, and the aggregation weight of their patches on each value."""
         video = jax.lax.stop_gradient(jax.lax.collapse(frames, 0, 2))
         side = self._side(video)
@@ -107,7 +108,8 @@ class GroupRefiner(Refiner):
         corners = block_matching.grid(key, video.shape, side, max(self.stride * side // self.patch, 1))
         chunk = min(CPU_CHUNK if self.runtime.cpu_kernels else ACCELERATOR_CHUNK, len(corners))
         chunks = jnp.pad(corners, [(0, -len(corners) % chunk), (0, 0)]).reshape(-1, chunk, 3)
-        found = jax.lax.map(lambda some: block_matching.match(guide, some, side, self.window, members, spacing), chunks)
+        search = side, self.window, members, spacing, flow
+        found = jax.lax.map(lambda some: block_matching.match(guide, some, *search), chunks)
         # The groups that only fill the last chunk go past the last frame, where nothing is added.
         matches = found.reshape(-1, members, 3).at[len(corners) :, :, 0].set(len(video)).reshape(found.shape)
         return matches, block_matching.aggregation_weights(video.shape, matches, side).reshape(frames.shape)

@@ -11,21 +11,24 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from einops import rearrange
 from jaxtyping import Array, Float
 
+from sci_jax.errors import InputError
 from sci_jax.models.base import Estimate, require_positive
 from sci_jax.models.filters import blur
-from sci_jax.models.refiners import special_masks
+from sci_jax.models.refiners import optical_flow, special_masks
 from sci_jax.models.refiners.admm import Problem, State, StepParameters, data_step, deviation_of
 from sci_jax.models.refiners.base import register_refiner
 from sci_jax.models.refiners.plain import GroupRefiner
-from sci_jax.models.refiners.steering import Steering
+from sci_jax.models.refiners.steering import Steering, compressed, within
 from sci_jax.physics.operator import sum_frames
-from sci_jax.types import Features, Frames, Snapshots
+from sci_jax.types import Features, Frames, Snapshots, Video
 
 FINE_INPUTS = 9
 SMOOTH_INPUTS = 3
 OUTPUTS = 6
+WARP_TAPS = 6  # four would blur the detail that a neighbour should bring
 SETTLING_STEPS = 4.0  # before training, σ falls most of the way in this many steps
 QUIET_CHANGE = 6e-4  # a round that changes less than this everywhere is the last
 QUIET_SHARE_OF_NOISE = 0.22
@@ -37,6 +40,7 @@ class SteeredState(NamedTuple):
     frame_weights: Frames
     sigma_factors: Frames
     memory: Features
+    flow: optical_flow.Flow | None
 
 
 def learned_parameters(knobs: Float[Array, "6"], scheduled_sigma: Array | float) -> StepParameters:
@@ -50,16 +54,6 @@ def learned_parameters(knobs: Float[Array, "6"], scheduled_sigma: Array | float)
     relaxation = least + (most - least) * nn.sigmoid(relaxation + 0.8)
     rhos = plain.rho * jnp.exp(rho), plain.final_rho * jnp.exp(final_rho)
     return StepParameters(jnp.exp(sigma) * plain.sigma, momentum, relaxation, dual_decay, *rhos)
-
-
-def _compressed(difference: Frames) -> Frames:
-    """Linear up to a few grey levels, then like a root."""
-    scaled = 100 * difference
-    return scaled * jax.lax.rsqrt(1 + jnp.abs(scaled))
-
-
-def _within(bound: float, value: Array) -> Array:
-    return bound * jnp.tanh(value / bound)
 
 
 def _has_settled(change: Frames, frame_noise: Snapshots) -> Array:
@@ -80,10 +74,34 @@ def _network_inputs(
         clean - blur(clean, 1),
         0.3 * (clean - sum_frames(clean)[:, None] / clean.shape[1]),
     ]
-    fine = [*map(_compressed, differences), _compressed(0.1 * clean) - 1, 2 * problem.mask - 1]
+    fine = [*map(compressed, differences), compressed(0.1 * clean) - 1, 2 * problem.mask - 1]
     fine.append(0.4 * (2 * jnp.log(deviation_of(first))) + 3.5)
-    noise = jnp.broadcast_to(_compressed(problem.frame_noise)[:, None], clean.shape)
+    noise = jnp.broadcast_to(compressed(problem.frame_noise)[:, None], clean.shape)
     return fine, [noise, jnp.log1p(aggregation_weights) - 2, jnp.full_like(clean, jnp.log(clean.shape[1] / 8))]
+
+
+def _as_video(frames: Frames) -> Video:
+    return jax.lax.collapse(frames, 0, 2)
+
+
+def _aligned(noisy: Frames, clean: Frames, offsets: tuple[int, ...], motions: Array) -> Features:
+    """The neighbours, moved onto each frame, as tokens of 2x2 pixels. A pixel holds how each neighbour differs, and
+    what denoising removed there, which is where that neighbour's measurement disagrees with the prior."""
+    both = jnp.stack([_as_video(clean), _as_video(noisy - clean)], -1)
+    own = optical_flow.cells_of(both * jnp.array([1.0, 0.0], both.dtype))
+
+    def in_cells(neighbour: tuple[Array, optical_flow.Motion]) -> Array:
+        moved, is_valid = optical_flow.warp(both, *neighbour, WARP_TAPS)
+        return jnp.where(is_valid, moved - own, 0)
+
+    # Loops, so that XLA computes each stage once and in vectors, and not again inside every reader.
+    cells = jax.lax.map(in_cells, (jnp.array(offsets), motions))
+
+    def in_tokens(frame: Array) -> Array:
+        return rearrange(cells[:, frame], "n h w (y p) (x q) -> (h y) (w x) (n p q)", y=2, x=2)
+
+    tokens = jax.lax.map(in_tokens, jnp.arange(len(both)))
+    return tokens.reshape(*clean.shape[:2], *tokens.shape[1:])
 
 
 @register_refiner("steered")
@@ -99,17 +117,21 @@ class SteeredRefiner(GroupRefiner):
     coarse_channels: int = 96  # of one more block, at half the resolution; 0 leaves it out
     distinct_rounds: int = 8  # with parameters and a bias of their own; later rounds repeat the last, and are averaged
     stops_early: bool = True  # once the frames no longer change, as in a dark or blank tile
+    neighbours: tuple[int, ...] = ()  # frames at these offsets are shown to the network, moved along the optical flow
     round_cost: ClassVar[float] = 0.5
 
     def __post_init__(self) -> None:
         require_positive(self, "channels", "depth", "token", "distinct_rounds")
+        if self.neighbours and (self.token != 2 or 0 in self.neighbours):
+            raise InputError("a refiner with neighbours needs a token of 2, and offsets other than 0")
         super().__post_init__()
 
     def setup(self) -> None:
         def draw(key: Array) -> Any:
             picture = jnp.zeros((1, 2, 1, 1))
             memory = jnp.zeros((1, 2, 2, 2, self.channels))
-            inputs = [picture] * FINE_INPUTS, [picture] * SMOOTH_INPUTS, memory, jnp.zeros(self.channels)
+            aligned = jnp.zeros((1, 2, 2, 2, 8 * len(self.neighbours))) if self.neighbours else None
+            inputs = [picture] * FINE_INPUTS, [picture] * SMOOTH_INPUTS, aligned, memory, jnp.zeros(self.channels)
             tables = {
                 "knobs": jnp.zeros((self.distinct_rounds, len(StepParameters._fields))),
                 "biases": jnp.zeros((self.distinct_rounds, self.channels)),
@@ -155,7 +177,9 @@ class SteeredRefiner(GroupRefiner):
         deviation = deviation_of(first)
         tokens = [2 * math.ceil(side / (2 * self.token)) for side in size]  # even, for the coarse block
         memory = jnp.zeros((snapshots, frames, *tokens, self.channels), self.runtime.dtype)
-        return SteeredState(State.at(first.frames), 2 * jnp.log(deviation), deviation, jnp.ones_like(deviation), memory)
+        flow = optical_flow.first_flow(jax.lax.stop_gradient(_as_video(first.frames))) if self.neighbours else None
+        ones = jnp.ones_like(deviation)
+        return SteeredState(State.at(first.frames), 2 * jnp.log(deviation), deviation, ones, memory, flow)
 
     def advance(
         self, y: Snapshots, mask: Frames, noise: Snapshots, first: Estimate, state: Any, numbers: Array, key: Array
@@ -168,7 +192,11 @@ class SteeredRefiner(GroupRefiner):
     def _round(
         self, problem: Problem, first: Estimate, state: SteeredState, number: Array, key: Array
     ) -> tuple[SteeredState, Estimate]:
-        matches, aggregation_weights = self.match(jax.random.fold_in(key, number), state.admm.frames)
+        flow = state.flow
+        if flow is not None:
+            flow = optical_flow.improved(*jax.lax.stop_gradient((_as_video(state.admm.frames), flow)))
+            motions = optical_flow.motions_to(flow, self.neighbours)
+        matches, aggregation_weights = self.match(jax.random.fold_in(key, number), state.admm.frames, flow)
         row = jnp.minimum(number, self.distinct_rounds - 1)
 
         def one_step(state: SteeredState, inputs: tuple[Any, Array]) -> tuple[SteeredState, Snapshots]:
@@ -184,15 +212,17 @@ class SteeredRefiner(GroupRefiner):
             clean = self.denoise(noisy, sigma, matches, aggregation_weights, before)
 
             maps = _network_inputs(weighted, first, before, noisy, clean, aggregation_weights)
-            steering: Any = self._network().apply({"params": weights}, *maps, state.memory, weights["biases"][row])
-            (shift, to_noisy, to_first, for_variance, for_weights, for_sigma), memory = steering
-            frames = clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift
-            frames += _within(1, 0.2 * to_noisy) * (noisy - clean) + _within(1, 0.2 * to_first) * (first.frames - clean)
+            aligned = _aligned(noisy, clean, self.neighbours, motions) if self.neighbours else None
+            given = *maps, aligned, state.memory, weights["biases"][row]
+            steering: Any = self._network().apply({"params": weights}, *given)
+            (shift, to_noisy, to_first, for_variance, for_weights, for_sigma, *from_neighbours), memory = steering
+            frames = sum(from_neighbours, clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift)
+            frames += within(1, 0.2 * to_noisy) * (noisy - clean) + within(1, 0.2 * to_first) * (first.frames - clean)
             frames = jnp.maximum(frames, 0)  # light is never negative, which settles much of a dark scene
-            log_variance = 2 * jnp.log(deviation_of(first)) + _within(8, for_variance)
-            frame_weights = jnp.exp(jax.lax.stop_gradient(log_variance) / 2 + _within(3, 0.5 * for_weights))
-            sigma_factors = jnp.exp(_within(2, for_sigma))
-            after = SteeredState(State(frames, before, dual), log_variance, frame_weights, sigma_factors, memory)
+            log_variance = 2 * jnp.log(deviation_of(first)) + within(8, for_variance)
+            frame_weights = jnp.exp(jax.lax.stop_gradient(log_variance) / 2 + within(3, 0.5 * for_weights))
+            sigma_factors = jnp.exp(within(2, for_sigma))
+            after = SteeredState(State(frames, before, dual), log_variance, frame_weights, sigma_factors, memory, flow)
             return after, problem.penalty(p.final_rho, p.sigma)
 
         inputs = self.of_steps, jnp.arange(self.steps)

@@ -15,6 +15,16 @@ from sci_jax.physics.operator import sum_frames
 from sci_jax.types import Features, Frames
 
 
+def compressed(difference: Array) -> Array:
+    """Linear up to a few grey levels, then like a root."""
+    scaled = 100 * difference
+    return scaled * jax.lax.rsqrt(1 + jnp.abs(scaled))
+
+
+def within(bound: float, value: Array) -> Array:
+    return bound * jnp.tanh(value / bound)
+
+
 # Neither mean is a reduction: on a CPU, XLA fuses one with all the layers before it, which then run at half speed.
 def _mean_of_frames(features: Features) -> Features:
     snapshots, frames, *rest = features.shape
@@ -71,9 +81,17 @@ class Steering(nn.Module):
 
     @nn.compact
     def __call__(
-        self, fine: Sequence[Frames], smooth: Sequence[Frames], memory: Features, bias: Float[Array, "channel"]
+        self,
+        fine: Sequence[Frames],
+        smooth: Sequence[Frames],
+        aligned: Features | None,
+        memory: Features,
+        bias: Float[Array, "channel"],
     ) -> tuple[list[Frames], Features]:
-        """The output maps and the next memory. `fine` maps are read at every pixel, `smooth` ones once a token."""
+        """The output maps and the next memory. `fine` maps are read at every pixel, `smooth` ones once a token.
+
+        `aligned` are tokens already, with two values a pixel. If there are any, a last map is their gated sum.
+        """
         channels = memory.shape[-1]
         height, width = fine[0].shape[2:]
         side = self.token
@@ -90,15 +108,21 @@ class Steering(nn.Module):
 
         samples = [padded(frames)[..., ::side, ::side, None] for frames in smooth]
         features = Dense(channels, self.runtime, name="encode")(jnp.concatenate([*map(to_tokens, fine), *samples], -1))
+        if aligned is not None:
+            features += Dense(channels, self.runtime, name="encode_aligned")(compressed(aligned))
         features += Dense(channels, self.runtime, 0.3, name="recall")(memory) + bias.astype(features.dtype)
         for number in range(self.depth):
             features = _Block(self.runtime, name=f"block{number}")(features)
             if number == 0 and self.coarse_channels:
                 features = _CoarseBlock(self.coarse_channels, self.runtime, name="coarse")(features)
         decoded = Dense(self.outputs * side**2, self.runtime, 0.02, name="decode")(features).astype(jnp.float32)
+        if aligned is not None:
+            gates = Dense(aligned.shape[-1], self.runtime, 0.02, name="gates")(features).astype(jnp.float32)
+            sums = jnp.tile(jnp.eye(side**2, dtype=jnp.float32).repeat(2, 0), (aligned.shape[-1] // (2 * side**2), 1))
+            decoded = jnp.concatenate([decoded, dense(within(0.6, 0.3 * gates) * aligned, sums)], -1)
         # The memory is bounded, so that it cannot grow over any number of rounds.
         memory = features * jax.lax.rsqrt(_mean_of_channels(features**2) + 1)
-        maps = rearrange(decoded, "... (output pixel) -> output ... pixel", output=self.outputs)
+        maps = rearrange(decoded, "... (output pixel) -> output ... pixel", pixel=side**2)
         if self.runtime.cpu_kernels:  # outside a loop, XLA fuses the shuffle into its readers, which go scalar
             return list(jax.lax.map(to_pixels, maps)), memory
         return list(map(to_pixels, maps)), memory
