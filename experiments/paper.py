@@ -30,6 +30,7 @@ from sci_jax.training import train_and_evaluate
 
 CONFIG = Path(__file__).parent.parent / "configs" / "ctm_dun.py"
 SMALL_SIDE = 128
+SMALL_STEPS = {"mean": 2000, "variance": 100, "phases": 2000}
 Row = tuple[str, Scores, str]  # what was run, our scores, and the published figure
 
 # Each changes the whole network, with its three phases.
@@ -49,9 +50,10 @@ def mask_like_the_scenes(shape: tuple[int, int, int], seed: int = 0) -> np.ndarr
 
 
 class Study:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, seed: int) -> None:
         self.arguments = arguments
-        self.folder = arguments.workdir / arguments.scale
+        self.seed = seed
+        self.folder = arguments.workdir / arguments.scale / f"seed{seed}"
         self.files = list(find_scenes([arguments.scenes]).values())
         self.small = arguments.scale == "small"
         self.scenes = [self.read(file) for file in self.files]
@@ -66,7 +68,11 @@ class Study:
 
     def train(self, name: str, **model: Any) -> Path:
         """As in the paper, under the scenes' mask; their frames are never trained on."""
-        config = load_config(f"{CONFIG}:{'tiny' if self.small else 'full'}", self.arguments.overrides)
+        overrides = [f"--config.seed={self.seed}"]
+        if self.small:  # in steps, so that a slower design gets as many
+            for stage, steps in SMALL_STEPS.items():
+                overrides += [f"--config.stages.{stage}.steps={steps}", f"--config.stages.{stage}.minutes=0"]
+        config = load_config(f"{CONFIG}:{'small' if self.small else 'full'}", overrides + self.arguments.overrides)
         config.model.update(model)
         config.data.source = self.arguments.clips
         config.camera.mask = str(self.files[0])
@@ -138,13 +144,20 @@ class Study:
 
 def run(arguments: argparse.Namespace) -> None:
     enable_compilation_cache()
-    study = Study(arguments)
-    if rows := list(getattr(study, arguments.what)()):
-        write_json(study.folder / f"{arguments.what}.json", {name: scores for name, scores, _ in rows})
-        print(f"| {arguments.what}, {arguments.scale} scale | PSNR | SSIM | seconds a snapshot | published PSNR |")
+    tables = []
+    for seed in arguments.seeds:
+        study = Study(arguments, seed)
+        if rows := list(getattr(study, arguments.what)()):
+            write_json(study.folder / f"{arguments.what}.json", {name: scores for name, scores, _ in rows})
+            tables.append(rows)
+    if tables:
+        print(f"| {arguments.what} | PSNR for each seed | SSIM | seconds a snapshot | published PSNR |")
         print("|---|---|---|---|---|")
-        for name, scores, published in rows:
-            print(f"| {name} | {scores['psnr']:.2f} | {scores['ssim']:.3f} | {scores['seconds']:.3g} | {published} |")
+    for of_seeds in zip(*tables, strict=True):
+        name, _, published = of_seeds[0]
+        psnrs = ", ".join(f"{scores['psnr']:.2f}" for _, scores, _ in of_seeds)
+        ssim, seconds = (np.mean([scores[key] for _, scores, _ in of_seeds]) for key in ("ssim", "seconds"))
+        print(f"| {name} | {psnrs} | {ssim:.3f} | {seconds:.3g} | {published} |")
 
 
 def main() -> int:
@@ -154,6 +167,7 @@ def main() -> int:
     parser.add_argument("--clips", default="", help="training clips; default: synthetic ones")
     parser.add_argument("--scenes", required=True, help="a folder of scenes to score")
     parser.add_argument("--large-scenes", help="for Table 2; default: synthetic ones")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="each trains every network once")
     parser.add_argument("--workdir", type=Path, default=Path("runs/paper"))
     arguments, overrides = parser.parse_known_args()
     arguments.overrides = overrides

@@ -70,9 +70,9 @@ def test_a_table_of_the_paper(scene, tmp_path):
     small += ["--config.model.channels=4", "--config.model.fusion=False", "--config.data.synthetic_clips=2"]
     places = "--scenes", scene, "--workdir", tmp_path
     printed = run_python("-m", "experiments.paper", "table3", "--scale", "small", *places, *small)
-    rows = json.loads((tmp_path / "small" / "table3.json").read_text())
+    rows = json.loads((tmp_path / "small" / "seed0" / "table3.json").read_text())
     stored = np.load(scene)
-    weights = tmp_path / "small" / "whole" / "weights.safetensors"
+    weights = tmp_path / "small" / "seed0" / "whole" / "weights.safetensors"
     frames = sci_jax.reconstruct(stored["meas"], stored["mask"], weights=weights, gain=1, noise=0).frames
     assert f"| the training mask | {np.mean(list(map(psnr, stored['orig'], frames))):.2f} | " in printed
     assert len({row["psnr"] for row in rows.values()}) == len({row["ssim"] for row in rows.values()}) == 4

@@ -63,8 +63,8 @@ def test_the_papers_stages_train_copy_and_freeze(tmp_path, monkeypatch):
     assert list(tmp_path.glob("tensorboard/events*")) and len(list(tmp_path.glob("samples/*.png"))) == 3
 
 
-def test_bare_config_says_that_it_is_tiny_and_full_insists():
-    with pytest.warns(CaptureWarning, match=r"TINY VARIANT.*:full"):
+def test_bare_config_says_that_it_is_small_and_full_insists():
+    with pytest.warns(CaptureWarning, match=r"SMALL VARIANT.*:full"):
         assert load_config(PAPER).model.channels == 32
     full = load_config(f"{PAPER}:full")
     assert sum(map(np.prod, build_model(full.model.to_dict()).weight_shapes().values())) == 81_934_904  # as published

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -211,7 +211,11 @@ class Run:
         _say(f"{self.config.schedule[index]}: compiling the step for {len(self.shapes)} shape(s) of batch")
         if index not in self.compiling:
             self._start_compiling(index)
-        return {shape: future.result() for shape, future in self.compiling.pop(index).items()}
+        futures = self.compiling.pop(index)
+        with tqdm(bar_format="compiling for {elapsed}", leave=False, disable=not is_leader() or None) as clock:
+            while wait(futures.values(), timeout=1).not_done:
+                clock.refresh()
+        return {shape: future.result() for shape, future in futures.items()}
 
     def _train_stage(self, position: Position, state: TrainState) -> TrainState:
         """Moves `position` along, and ends with a checkpoint and the weights."""
