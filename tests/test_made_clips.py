@@ -35,7 +35,7 @@ def test_scientific_scenes_have_contrast_and_move_slowly(scene):
 @pytest.mark.parametrize("kind", generation.KINDS)
 def test_made_clips_depend_on_the_seed_and_not_on_the_cores(kind, monkeypatch):
     def make(cores, seed):
-        monkeypatch.setattr("os.cpu_count", lambda: cores)
+        monkeypatch.setattr(generation, "usable_cores", lambda: cores)
         return [clip for _, clip in generation.make_clips([], [[panning(4, 12)]], kind, 20, 24, 30, seed)]
 
     clips = make(1, 0)

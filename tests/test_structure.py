@@ -7,8 +7,8 @@ import pytest
 from experiments import reference_pages
 from tests.helpers import ROOT, run_python
 
-LAYERS = """errors limits units ranges atomic signatures types options physics models io calibration inference outputs
-    data evaluation training cli main __main__"""
+LAYERS = """errors limits units ranges machine atomic signatures types options physics models io calibration inference
+    outputs data evaluation design training cli viewer main __main__"""
 ORDER = LAYERS.split()
 PACKAGE = ROOT / "sci_jax"
 TREES = {file.relative_to(PACKAGE): ast.parse(file.read_bytes()) for file in PACKAGE.rglob("*.py")}

@@ -1,6 +1,5 @@
 """Making a corpus's synthetic clips, on all cores, with the same result on any number of them."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ from sci_jax.data.cache import Labelled, Pyramid, Volume
 from sci_jax.data.scientific import scientific_clip
 from sci_jax.data.slow_motion import slowed_clip
 from sci_jax.data.synthetic import moving_layers, with_small_objects
+from sci_jax.machine import usable_cores
 
 KINDS = ("layers", "slowed", "scientific")
 BATCH = 16  # clips from one random stream
@@ -56,7 +56,7 @@ def make_clips(
         rng = np.random.default_rng([seed, count, first, KINDS.index(kind)])
         return [make(rng, number) for number in range(first, min(first + BATCH, count))]
 
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     firsts = range(0, count, BATCH)
     try:
         for batch in tqdm(pool.map(make_batch, firsts), f"making {kind} clips", len(firsts), leave=False, disable=None):

@@ -11,12 +11,12 @@ from typing import Any, Unpack
 
 import jax
 import numpy as np
-import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sci_jax.inference.methods import choose_refiner, infer, load_model, refine
 from sci_jax.inference.program_cache import compile_program
 from sci_jax.inference.tiling import Tiling
+from sci_jax.machine import available_memory, usable_cores
 from sci_jax.models import Model, Refiner, Runtime
 from sci_jax.models.weights import SHIPPED
 from sci_jax.options import ModelOptions
@@ -49,8 +49,7 @@ class Compiled:
         self.compile_seconds = 0.0
         # XLA spreads one small program poorly over cores, so a CPU runs several at once. On an accelerator, a second
         # worker copies while the first computes.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.workers = max(1, min(cores // len(self.devices), MAX_CPU_WORKERS)) if self.on_cpu else 2
+        self.workers = max(1, min(usable_cores() // len(self.devices), MAX_CPU_WORKERS)) if self.on_cpu else 2
         self.shares_cores = self.on_cpu and self.workers * len(self.devices) > 1
 
     def _inputs(self, job: Job) -> Any:
@@ -113,7 +112,7 @@ class CompiledModel(Compiled):
     def voxel_budget(self) -> int:
         """How many frames x height x width one device should take at once, given the memory at hand."""
         if self.on_cpu:
-            share = psutil.virtual_memory().available // (2 * self.workers * len(self.devices))
+            share = available_memory() // (2 * self.workers * len(self.devices))
             return min(share // self.model.bytes_per_voxel, CPU_TILE_VOXELS)
         memory = (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
         return memory // (2 * self.workers * self.model.bytes_per_voxel)

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import math
-import os
 import signal
 import sys
 import threading
@@ -22,6 +21,7 @@ from tqdm import tqdm
 from sci_jax.atomic import PathLike
 from sci_jax.data.corpus import Corpus, load_corpus
 from sci_jax.errors import InputError, warn
+from sci_jax.machine import usable_cores
 from sci_jax.models import Model, Refiner, Runtime, build_model, build_refiner
 from sci_jax.models.weights import join_weights, save_weights, split_weights
 from sci_jax.training import workdir as files
@@ -111,7 +111,7 @@ class Run:
         self.masks = fixed_masks(config)
         self.shapes = batch_shapes(config, self.masks, self.mesh.size)
         self.compiling: dict[int, dict[tuple[int, ...], Future]] = {}
-        self.compiler = ThreadPoolExecutor(os.cpu_count())
+        self.compiler = ThreadPoolExecutor(usable_cores())
         self.journal: files.Journal | None = None
 
     @functools.cached_property
