@@ -31,5 +31,5 @@ docs: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev,tfds]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,tfds,cluster,cameras]'
 	touch $@

@@ -1,8 +1,10 @@
 """What the package tells its user."""
 
 import contextlib
+import importlib
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 
 class InputError(ValueError):
@@ -26,3 +28,12 @@ def about(source: object) -> Iterator[None]:
         if str(source) in str(error):
             raise
         raise InputError(f"{source}: {error}") from error
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A library that only an optional extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        advice = f"add the extra {extra}, as pip install '.[{extra}]' does in a clone"
+        raise InputError(f"this needs the library {error.name}; {advice}") from error

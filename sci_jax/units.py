@@ -1,5 +1,6 @@
 """Times in seconds and lengths in micrometres."""
 
+import contextlib
 import dataclasses
 import math
 import re
@@ -7,12 +8,17 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sci_jax.errors import InputError
+from sci_jax.errors import InputError, warn
 
 SECONDS = {"fs": 1e-15, "ps": 1e-12, "ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 MICROMETRES = {"pm": 1e-6, "nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _SPELLINGS = {"us": "µs", "usec": "µs", "µsec": "µs", "msec": "ms", "sec": "s", "second": "s", "seconds": "s"}
 _SPELLINGS |= {"um": "µm", "micron": "µm", "microns": "µm", "\\u00b5m": "µm", "\\u00b5s": "µs"}  # ImageJ escapes µ
+_PREFIXES = {"femto": "f", "pico": "p", "nano": "n", "micro": "µ", "milli": "m", "centi": "c", "": ""}
+_SPELLINGS |= {
+    f"{word}{unit}": f"{short}{unit[0]}" for word, short in _PREFIXES.items() for unit in ("second", "meter")
+}
+_SPELLINGS |= {"minute": "min", "hour": "h"}
 _QUANTITY = re.compile(r"\s*([\d.]+(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
 
 
@@ -27,6 +33,20 @@ def quantity(scales: Mapping[str, float], given: Any, what: str) -> float:
     if not 1e-18 < value < 1e18:
         raise InputError(f"{what} must be a positive number, with a unit such as {', '.join(scales)}; not {given!r}")
     return value
+
+
+def known_quantity(number: Any, unit: Any, scales: Mapping[str, float]) -> float | None:
+    """What a file states; None for what is absent, zero, or in a unit such as "pixel"."""
+    with contextlib.suppress(InputError):
+        return quantity(scales, f"{number} {unit}", "") if unit else None
+    return None
+
+
+def square_pixel(source: object, width: float | None, height: float | None) -> float | None:
+    if width and height and not math.isclose(width, height, rel_tol=1e-3):
+        warn(f"{source}: its pixels of {width:g} by {height:g} µm are not square, so their size is left out")
+        return None
+    return width
 
 
 def fitting_unit(value: float, scales: Mapping[str, float]) -> str:

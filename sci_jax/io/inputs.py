@@ -28,5 +28,5 @@ def files_read(given: Iterable[Any]) -> list[Path]:
     paths = [path for path in paths if os.path.exists(path)]
     files = with_contents(paths)
     for path in {*paths, *filter(formats.holds_arrays, files)}:
-        files += _linked(path)
+        files += path.rglob("*") if formats.is_zarr_store(path) else _linked(path)
     return sorted({path.absolute() for path in files})

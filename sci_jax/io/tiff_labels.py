@@ -1,13 +1,14 @@
 """What a TIFF says of its pictures: their axes, their colour filter and their compression."""
 
 import dataclasses
-from collections.abc import Iterator
+import html
+import re
 from typing import Any
 
 import tifffile
 
 from sci_jax.io.tiff_units import read_units
-from sci_jax.io.variable import LOSSY, Variable
+from sci_jax.io.variable import LOSSY, Variable, split_channels
 from sci_jax.physics.bayer import PATTERNS
 
 _LETTERS = str.maketrans("TCYX", "tchw")
@@ -19,16 +20,9 @@ def _bayer_pattern(page: Any) -> str | None:
     return pattern if pattern in PATTERNS else None
 
 
-def _channels(variable: Variable, axes: str) -> Iterator[Variable]:
-    at = axes.index("C")
-    shape = variable.shape[:at] + variable.shape[at + 1 :]
-    for number in range(variable.shape[at]):
-
-        def fetch(index: tuple, number: int = number) -> Any:
-            return variable.fetch((*index[:at], number, *index[at:]))
-
-        name = f"{variable.name}/channel{number + 1}".lstrip("/")
-        yield dataclasses.replace(variable, name=name, shape=shape, fetch=fetch, axes="thw")
+def _note(tiff: tifffile.TiffFile) -> str:
+    described = re.search("<Description>(.*?)</Description>", tiff.ome_metadata or "", re.DOTALL)
+    return html.unescape(described[1]) if described else str((tiff.imagej_metadata or {}).get("Info", ""))
 
 
 def labelled(variable: Variable, tiff: tifffile.TiffFile, number: int) -> list[Variable]:
@@ -45,11 +39,12 @@ def labelled(variable: Variable, tiff: tifffile.TiffFile, number: int) -> list[V
     is_composite = (tiff.imagej_metadata or {}).get("mode") == "composite"
     if axes == "CYX" and is_composite and variable.shape[0] != 3:
         flaws.append(f"its {variable.shape[0]} pictures are labelled as channels, and are read as times")
-    variable = dataclasses.replace(variable, units=read_units(tiff, number), bayer=bayer, flaws=tuple(flaws))
+    variable = dataclasses.replace(
+        variable, units=read_units(tiff, number), bayer=bayer, flaws=tuple(flaws), note=_note(tiff)
+    )
     if axes == "CYX" and variable.shape[0] == 3:  # tifffile labels any stack so, unless it is told otherwise
         return [dataclasses.replace(variable, axes="thw|chw", is_colour=is_composite or None)]
     if axes not in ("TCYX", "CTYX"):
         return [variable]
-    if variable.shape[axes.index("C")] == 3:
-        return [dataclasses.replace(variable, axes=axes.translate(_LETTERS))]
-    return list(_channels(variable, axes))
+    variable = dataclasses.replace(variable, axes=axes.translate(_LETTERS))
+    return [variable] if variable.shape[axes.index("C")] == 3 else split_channels(variable)

@@ -47,6 +47,7 @@ class Variable:
     is_colour: bool | None = None  # of an axis of three, where the file tells
     flaws: tuple[str, ...] = ()  # that would spoil a measurement or a mask, each as it follows the variable's name
     identity: Any = None  # equal for two names of one array
+    note: str = ""  # a TIFF's own description, which holds the record of a result
 
     def warn_of_flaws(self) -> None:
         for flaw in self.flaws:
@@ -70,9 +71,11 @@ class Variable:
         with decoding(self.path):
             return np.asarray(self.fetch(index))
 
-    def text(self) -> str:
+    def text(self, most_letters: int = 64) -> str:
         """A short string, however the format stores it."""
-        if math.prod(self.shape) > 64 or (self.dtype.hasobject and not self.dtype.metadata):  # h5py marks strings
+        if math.prod(self.shape) > most_letters or (
+            self.dtype.hasobject and not self.dtype.metadata
+        ):  # h5py marks strings
             return ""
         values = self.read().ravel()
         if values.dtype.kind == "u" and len(values) > 1:  # MATLAB v7.3 stores the codes of its letters
@@ -91,6 +94,21 @@ def read_whole(
         return loaded()[index]
 
     return Variable(path, name, shape, dtype, fetch, **traits)
+
+
+def split_channels(variable: Variable) -> list[Variable]:
+    """A variable for each place along its axis c."""
+    at = variable.axes.index("c")
+    shape = variable.shape[:at] + variable.shape[at + 1 :]
+
+    def channel(number: int) -> Variable:
+        def fetch(index: tuple) -> Any:
+            return variable.fetch((*index[:at], number, *index[at:]))
+
+        name = f"{variable.name}/channel{number + 1}".lstrip("/")
+        return dataclasses.replace(variable, name=name, shape=shape, fetch=fetch, axes=variable.axes.replace("c", ""))
+
+    return list(map(channel, range(variable.shape[at])))
 
 
 def stacked(count: int, picture: Callable[[int], np.ndarray]) -> Callable[[tuple], np.ndarray]:

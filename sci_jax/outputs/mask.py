@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sci_jax import __version__
-from sci_jax.atomic import PathLike, check_output
+from sci_jax.atomic import PathLike
 from sci_jax.calibration.masks.making import RecordedMask
 from sci_jax.errors import InputError
 from sci_jax.io import formats, writers
@@ -26,7 +26,7 @@ def page_path(output: PathLike, figure: PathLike | None) -> PathLike:
 def check_mask_outputs(output: PathLike, figure: PathLike | None, inputs: Sequence[PathLike]) -> None:
     if formats.written_as(output).holds not in ("arrays", "floats", "values"):
         raise InputError(f"{output}: a mask is written as {formats.MASK_OUTPUTS}")
-    check_output(output, inputs)
+    writers.check_writable(output, inputs)
     check_figure(page_path(output, figure), inputs)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sci_jax.atomic import PathLike, check_output
+from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError
 from sci_jax.inference import Reconstruction
 from sci_jax.io import formats, writers
@@ -32,7 +32,7 @@ def check_video(output: PathLike, uncertainty: bool, inputs: Iterable[PathLike] 
     for path in video_paths(output, uncertainty):
         if formats.written_as(path).holds not in ("arrays", "floats", "bytes"):
             raise InputError(f"{path}: unknown output format; use {formats.VIDEO_OUTPUTS}")
-        check_output(path, inputs, folder=not formats.suffix_of(path))
+        writers.check_writable(path, inputs)
 
 
 def write_video(

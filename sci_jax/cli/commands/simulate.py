@@ -7,7 +7,6 @@ import numpy as np
 from tqdm import tqdm
 
 from sci_jax import physics
-from sci_jax.atomic import check_output
 from sci_jax.cli.arguments import flags_of, input_files
 from sci_jax.errors import InputError, about, warn
 from sci_jax.io import formats, writers
@@ -57,7 +56,7 @@ def run(arguments: Namespace) -> None:
     options = flags_of(SceneOptions, arguments)
     geometry = geometry_of(options)
     bayer = checked(CalibrationOptions, {"bayer": vars(arguments).get("bayer")})["bayer"]
-    check_output(arguments.output, input_files(arguments))
+    writers.check_writable(arguments.output, input_files(arguments))
     video = read_video(arguments.input, time_axis=options["time_axis"])
     mask = _mask(arguments, options, geometry, video)
     colour = bool(bayer) or arguments.channels == 3
