@@ -101,6 +101,13 @@ class CalibratedCapture:
         self.camera = self._whole_camera.cropped(self._read) if self.region else self._whole_camera
 
     @property
+    def frames_shape(self) -> Shape:
+        """Of one snapshot's result."""
+        planes, frames = self.camera.mask.shape[:2]
+        size = (self.region.height, self.region.width) if self.region else self._size
+        return (frames, *size, 3) if planes > 1 else (frames, *size)
+
+    @property
     def _brightest_region(self) -> Region:
         height, width = np.minimum(self._size, WHITE_SIDE).tolist()
         middle = np.subtract(self.camera.brightest[1:], np.divide(self.geometry.reach, 2))
@@ -111,11 +118,15 @@ class CalibratedCapture:
         """The part of the recording whose frames set the white of its pictures; None if this one holds it."""
         if self.camera.brightest[0] in self.numbers and self.region in (None, self._brightest_region):
             return None
+        return self.part(self.camera.brightest[0], self._brightest_region)
+
+    def part(self, number: int, region: Region | None) -> Self:
+        """One snapshot of the recording, under the same calibration."""
         part = copy.copy(self)
-        part.numbers = range(self.camera.brightest[0], self.camera.brightest[0] + 1)
-        part.region = self._brightest_region
+        part.numbers = chosen_range((number, number + 1), len(self.snapshots), "snapshots")
+        part.region = region
         part._read, part._kept = part._areas(self._size)
-        part.camera = self._whole_camera.cropped(part._read)
+        part.camera = self._whole_camera.cropped(part._read) if region else self._whole_camera
         return part
 
     def brightest_frames(self, frames: np.ndarray, number: int) -> np.ndarray | None:
@@ -139,9 +150,10 @@ class CalibratedCapture:
     def _picture(self, number: int) -> np.ndarray:
         return read_snapshot(self.snapshots, number, self._read, self.camera.sensor.picture(self.camera.bad_pixels))
 
-    def jobs(self, start: int = 0) -> Iterator[Job]:
+    def jobs(self, places: range) -> Iterator[Job]:
         """Each has its place among the chosen snapshots as its number."""
-        for place, number in enumerate(self.numbers[start:], start):
+        for place in places:
+            number = self.numbers[place]
             yield self.camera.job(self._picture(number), number)._replace(number=place)
 
     def shown(self, landed: np.ndarray, place: int) -> np.ndarray:

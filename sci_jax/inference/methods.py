@@ -4,14 +4,19 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError, about
 from sci_jax.models import Estimate, GroupRefiner, Model, Refiner, Runtime
 from sci_jax.models.base import MODELS
-from sci_jax.models.weights import load_refiner, load_weights
+from sci_jax.models.weights import SHIPPED, load_refiner, load_weights
 from sci_jax.options import ModelOptions
 from sci_jax.types import Frames, NoiseLevels, Snapshots, Weights
 
 FROM_FILE = ("default", "ctm")  # two names for whatever the weights file holds; the other methods have no weights
+
+
+def weights_file(options: ModelOptions) -> PathLike:
+    return options.get("weights") or SHIPPED
 
 
 def load_model(options: ModelOptions, runtime: Runtime) -> tuple[Model, Weights]:

@@ -19,7 +19,7 @@ from sci_jax.inference.colour import Colour
 from sci_jax.inference.compiled import compiled_method
 from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.progress import Progress, progress
-from sci_jax.inference.refinement import DEFAULT_CONTEXT, Refined
+from sci_jax.inference.refinement import Refined, neighbours_in_window, with_their_windows
 from sci_jax.inference.result import Reconstruction, white_of
 from sci_jax.inference.stage import Counted, Stage, with_answers
 from sci_jax.inference.tiling import Tiled, refiner_tiling
@@ -100,21 +100,25 @@ class Reconstructor:
             **capture.record(),
         }
 
+    def neighbours(self, capture: CalibratedCapture) -> int:
+        """How many other snapshots share a window with each."""
+        return neighbours_in_window(self.options["context"], capture.camera.mask.size) if self.compiled_refiner else 0
+
     def solve(
-        self, capture: CalibratedCapture, start: int = 0, tile_voxels: int = 0
+        self, capture: CalibratedCapture, start: int = 0, tile_voxels: int = 0, stop: int | None = None
     ) -> Generator[Reconstruction, None, None]:
-        """The results from place `start` on, each as a run from the beginning with these `tile_voxels` gives it."""
-        passes = (2 if capture.camera.sensor.bayer else 1) if self.compiled_refiner else 0
-        neighbours = DEFAULT_CONTEXT if self.options["context"] is None else self.options["context"]
-        lead_in = max(start - passes * neighbours, 0)
+        """The results from place `start` up to `stop`, each as a whole run with these `tile_voxels` gives it."""
+        needed = wanted = range(len(capture.numbers))[start:stop]
+        for _ in range(2 if capture.camera.sensor.bayer else 1):
+            needed = with_their_windows(needed, self.neighbours(capture), len(capture.numbers))
         settings = self.settings(capture)
         chain = functools.partial(self._chain, capture, tile_voxels or self.compiled.voxel_budget())
         warned = False
         with (
-            progress(len(capture.numbers), lead_in, self.progress) as advance,
-            contextlib.closing(with_answers(chain(advance), capture.jobs(lead_in))) as answered,
+            progress(len(capture.numbers), needed.start, self.progress) as advance,
+            contextlib.closing(with_answers(chain(advance), capture.jobs(needed))) as answered,
         ):
-            for job, planes in itertools.islice(answered, start - lead_in, None):
+            for job, planes in itertools.islice(answered, wanted.start - needed.start, wanted.stop - needed.start):
                 result = _result(capture, job, planes, settings)
                 if not warned and result.residual > LARGE_RESIDUAL:
                     warned = True

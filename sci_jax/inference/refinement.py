@@ -50,10 +50,7 @@ class Refined:
                 yield from answers.pop(0)
 
     def _length(self, snapshot: Snapshot) -> int:
-        if self.context is not None:
-            return self.context + 1
-        voxels = sum(job.mask.size for job in snapshot)
-        return max(min(DEFAULT_CONTEXT + 1, DEFAULT_WINDOW_VOXELS // voxels), 1)
+        return 1 + neighbours_in_window(self.context, sum(job.mask.size for job in snapshot))
 
     def _windows(self, snapshots: Iterator[Snapshot]) -> Iterator[Window]:
         held: list[Snapshot] = []
@@ -73,6 +70,21 @@ class Refined:
             held.append(snapshot)
         if held:
             yield Window(held, shares_first, False)
+
+
+def neighbours_in_window(context: int | None, snapshot_voxels: int) -> int:
+    if context is not None:
+        return context
+    return max(min(DEFAULT_CONTEXT, DEFAULT_WINDOW_VOXELS // snapshot_voxels - 1), 0)
+
+
+def with_their_windows(places: range, neighbours: int, count: int) -> range:
+    """The snapshots, among `count`, that the refined answers at these places depend on."""
+    if not neighbours:
+        return places
+    first = (places.start - 1) // neighbours * neighbours
+    last = ((places.stop - 1) // neighbours + 1) * neighbours
+    return range(max(first, 0), min(last + 1, count))
 
 
 def continues(earlier: Snapshot, later: Snapshot) -> bool:

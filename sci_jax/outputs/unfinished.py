@@ -20,6 +20,7 @@ from sci_jax.inference import Reconstruction
 from sci_jax.io.spool import Spool
 
 SAVE_SECONDS = 2.0
+TALLY_NAME = "tally.json"
 
 
 @dataclasses.dataclass
@@ -29,6 +30,11 @@ class Tally:
     white: float = 0.0
     shapes: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # of each spool
     tile_voxels: int = 0  # they follow the free memory, and a run keeps those that it began with
+
+    def add(self, result: Reconstruction) -> None:
+        self.done += 1
+        self.residual = max(self.residual, result.residual)
+        self.white = max(self.white, result.white)
 
 
 class Unfinished:
@@ -42,20 +48,18 @@ class Unfinished:
     def _saved_tally(self) -> Tally:
         """A new one, unless the folder holds all that its tally promises."""
         with contextlib.suppress(OSError, ValueError, TypeError):
-            tally = Tally(**json.loads((self.folder / "tally.json").read_bytes()))
+            tally = Tally(**json.loads((self.folder / TALLY_NAME).read_bytes()))
             if all((self.folder / name).stat().st_size >= 4 * math.prod(s) for name, s in tally.shapes.items()):
                 return tally
-        (self.folder / "tally.json").unlink(missing_ok=True)
+        (self.folder / TALLY_NAME).unlink(missing_ok=True)
         return Tally()
 
     def add(self, result: Reconstruction, keep_uncertainty: bool) -> None:
         self.frames.extend(result.frames)
         if keep_uncertainty and result.uncertainty is not None:
             self.deviations.extend(result.uncertainty)
-        shapes = {"frames": list(self.frames.shape), "deviations": list(self.deviations.shape)}
-        old = self.tally
-        largest = max(old.residual, result.residual), max(old.white, result.white)
-        self.tally = Tally(old.done + 1, *largest, shapes, old.tile_voxels)
+        self.tally.shapes = {"frames": list(self.frames.shape), "deviations": list(self.deviations.shape)}
+        self.tally.add(result)
         if time.monotonic() - self._saved_at >= SAVE_SECONDS:
             self.save()
 
@@ -63,8 +67,12 @@ class Unfinished:
         with write_errors(self.frames.output):
             for spool in (self.frames, self.deviations):
                 os.fsync(spool.file.fileno())
-        write_json(self.folder / "tally.json", dataclasses.asdict(self.tally))
+        write_json(self.folder / TALLY_NAME, dataclasses.asdict(self.tally))
         self._saved_at = time.monotonic()
+
+    def close(self) -> None:
+        self.frames.close()
+        self.deviations.close()
 
 
 def _lock(folder: Path) -> filelock.BaseFileLock:
@@ -79,7 +87,7 @@ def _remove_if_idle(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def unfinished(output: PathLike, asked: str, inputs: str) -> Iterator[Unfinished]:
+def work_folder(output: PathLike, asked: str, inputs: str) -> Iterator[Path]:
     """Two digests name the work. A finished run removes what was `asked` alike of older `inputs`, and nothing else."""
     output = Path(output).absolute()
     parent = nearest_folder(output)
@@ -89,13 +97,11 @@ def unfinished(output: PathLike, asked: str, inputs: str) -> Iterator[Unfinished
         with write_errors(output):
             folder.mkdir(exist_ok=True)
         with _lock(folder):
-            work = Unfinished(output, folder)
-            with contextlib.closing(work.frames), contextlib.closing(work.deviations):
-                yield work
+            yield folder
     except filelock.Timeout:
         raise InputError(f"{output}: another run is making this output") from None
     except BaseException:
-        if not (folder / "tally.json").exists():
+        if not any(folder.glob(f"*{TALLY_NAME}")):
             _remove_if_idle(folder)
         raise
     for leftover in parent.glob(f"{glob.escape(prefix)}*"):

@@ -1,0 +1,1 @@
+"""One recording on many machines, through Dask. They share its files and the output's folder."""
