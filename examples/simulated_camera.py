@@ -1,8 +1,9 @@
 """Raw pictures of a simulated micromirror camera that films tracers in a flow.
 
-    python examples/simulated_camera.py FOLDER
+    python examples/simulated_camera.py FOLDER [PATTERNS]
 
-It writes patterns.tif, dark.tif, white.tif and snapshots.ome.tif. The tracers move at 0.6 m/s.
+It writes patterns.tif, dark.tif, white.tif and snapshots.ome.tif. The tracers move at 0.6 m/s. The mirrors show
+the pictures that `sci-jax design` wrote to the folder PATTERNS, or else random ones.
 """
 
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 SIZE = (128, 160)
@@ -30,9 +32,9 @@ FULL_SCALE = 4095
 class SimulatedCamera:
     """Each mirror lights one pixel. Its lamp is uneven, and its sensor has hot and dead pixels."""
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, mirrors: np.ndarray | None = None) -> None:
         self.rng = np.random.default_rng(seed)
-        sharp = (self.rng.random((FRAMES, *SIZE)) < 0.5).astype(float)
+        sharp = (self.rng.random((FRAMES, *SIZE)) < 0.5 if mirrors is None else mirrors).astype(float)
         self.mask = LEAKAGE + (1 - LEAKAGE) * gaussian_filter(sharp, (0, BLUR, BLUR))
         self.lamp = 1 - 0.4 * np.linspace(-1, 1, SIZE[1]) ** 2
         self.hot, self.dead = self.rng.random((2, *SIZE)) < 0.0005
@@ -65,8 +67,15 @@ def tracers(frames: int, seed: int = 0) -> np.ndarray:
     return (0.2 + video).clip(0, 1)
 
 
-def main(folder: Path) -> None:
-    camera = SimulatedCamera()
+def mirrors_in_view(patterns: Path) -> np.ndarray:
+    """The sensor sees the middle of the array."""
+    pictures = np.array([Image.open(file) for file in sorted(patterns.glob("*.bmp"))])
+    top, left = np.subtract(pictures.shape[1:], SIZE) // 2
+    return pictures[:, top : top + SIZE[0], left : left + SIZE[1]]
+
+
+def main(folder: Path, patterns: Path | None = None) -> None:
+    camera = SimulatedCamera(mirrors=mirrors_in_view(patterns) if patterns else None)
     folder.mkdir(parents=True, exist_ok=True)
     for name, pictures in camera.calibration_pictures().items():
         tifffile.imwrite(folder / f"{name}.tif", pictures)
@@ -76,4 +85,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

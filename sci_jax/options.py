@@ -127,7 +127,7 @@ class CalibrationOptions(TypedDict, total=False):
     gain: Annotated[float | str, level("auto|counts|G", "y = G * sum(mask * frames); counts keeps the camera's")]
     noise: Annotated[float | str, level("auto|SIGMA", "the deviation of y's noise", zero_allowed=True)]
     noise_growth: Annotated[float | str, level("auto|SHARE", "more noise, as a share of the signal", zero_allowed=True)]
-    dark: Annotated[Any, Option("auto|FILE|LEVEL", "what the sensor reads with no light", "auto", parse=number_or_word)]
+    dark: Annotated[Any, Option("auto|FILE|LEVEL", "the reading with the mirrors off", "auto", parse=number_or_word)]
     stray_light: Annotated[str, choice("auto|none", "light that is in neither the scene nor the dark frame", "auto")]
     saturation: Annotated[float | str, level("auto|none|LEVEL", "the value at which the sensor clips")]
     bad_pixels: Annotated[Any, Option("auto|outliers|none|FILE", "a file is non-zero at bad pixels", "auto")]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sci_jax import __version__, options
+from sci_jax.design import KINDS
 from sci_jax.io import formats
 
 METHOD = options.ModelOptions, options.StageOptions
@@ -32,6 +33,11 @@ level = _at_least(float, 0, "non-negative number")
 def shape(text: str) -> tuple[int, int, int]:
     frames, height, width = map(int, text.split(","))
     return frames, height, width
+
+
+def size(text: str) -> tuple[int, int]:
+    height, width = map(int, text.split(","))
+    return height, width
 
 
 def _add_option(command: Any, name: str) -> None:
@@ -80,11 +86,28 @@ def build_parser() -> argparse.ArgumentParser:
     command = add("demo", "expose and reconstruct a built-in scene")
     command.add_argument("-o", "--output", default="demo", metavar="DIR", help="default: demo")
 
+    command = add("design", "make patterns for a micromirror array, or predict what a design would score")
+    command.add_argument("-o", "--output", metavar="FOLDER", help="a new one, for the pictures and mask.npz")
+    command.add_argument("--shape", type=shape, required=True, metavar="T,H,W", help="of the mask, in sensor pixels")
+    command.add_argument("--element", type=positive, default=1, metavar="N", help="its side in pixels; default: 1")
+    command.add_argument("--kind", choices=KINDS, default="random", help="default: random")
+    command.add_argument("--density", type=level, default=0.5, metavar="D", help="the open share; default: 0.5")
+    command.add_argument("--seed", type=natural, default=0, metavar="N", help="default: 0")
+    command.add_argument("--steps", type=positive, default=300, metavar="N", help="of optimising; default: 300")
+    command.add_argument("--mirrors", type=positive, default=1, metavar="N", help="along a pixel's side; default: 1")
+    command.add_argument("--array", type=size, metavar="H,W", help="centre the patterns on this many mirrors")
+    command.add_argument("--format", choices=("bmp", "png", "tif"), default="bmp", help="of 1 bit; default: bmp")
+    command.add_argument("--clip", metavar="VIDEO", help="a scene like yours, for --compare")
+    varied = "element, blur, density, frames, kind or photons; default: element=1,2,3 blur=0,1"
+    command.add_argument("--compare", nargs="*", metavar="NAME=A,B", help=f"score all combinations of {varied}")
+    for name in ("blur", "photons", "time_axis"):
+        _add_option(command, name)
+
     command = add("mask", "build a mask from raw pictures of its patterns")
     command.add_argument("input", metavar="PICTURES", help="a stack or folder; repeats may run as AABB or ABAB")
     _add_output(command, "MASK", formats.MASK_OUTPUTS)
     command.add_argument("--frames", type=positive, metavar="T", help="patterns; default: as the pictures show")
-    command.add_argument("--dark", type=options.number_or_word, metavar="FILE|LEVEL", help="pictures with no light")
+    command.add_argument("--dark", type=options.number_or_word, metavar="FILE|LEVEL", help="with the mirrors off")
     command.add_argument("--white", metavar="FILE", help="pictures with the mask fully open")
     command.add_argument("--figure", metavar="FILE", help="the page; default: MASK_report.png")
     _add_groups(command, options.LayoutOptions)
@@ -93,6 +116,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_capture(command)
     _add_output(command, "OUTPUT", formats.VIDEO_OUTPUTS)
     _add_plugin(command)
+    cluster = command.add_mutually_exclusive_group()
+    cluster.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler, or that of a JSON file")
+    cluster.add_argument("--workers", type=positive, metavar="N", help="run on N Dask workers on this machine")
     _add_groups(command, *CAPTURE, options.OutputOptions, *METHOD, options.CalibrationOptions)
 
     command = add("simulate", "expose a video through a mask")
