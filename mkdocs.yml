@@ -14,7 +14,10 @@ nav:
   - README.md
   - Using it:
       - docs/camera.md
+      - docs/patterns.md
       - docs/commands.md
+      - docs/viewer.md
+      - docs/cluster.md
       - docs/calibration.md
       - docs/files.md
       - docs/comparing.md
