@@ -4,7 +4,7 @@
 
 full    the paper's size and schedule: days on GPUs. Published score 36.52 dB; we have not run it to the end.
 davis   full, on all 90 scenes of DAVIS 2017 through TFDS.
-cpu     64 channels and one block, for any mask: about seven hours with JAX_NUM_CPU_DEVICES=2.
+cpu     64 channels and one block, for any mask: about six hours with JAX_NUM_CPU_DEVICES=2.
 small   32 channels and one block, for any mask: under half an hour on a CPU. It needs no clips.
 tiny    a check of the pipeline in a few CPU minutes.
 (none)  full on an accelerator, small without one.
@@ -63,7 +63,7 @@ def _for_a_cpu(config: ConfigDict, variant: str) -> None:
         phases.steps = 150
     else:
         config.model.update(channels=64, heads=2)
-        config.batch = 2
+        config.batch = 4
         config.data.update(needs_source=True, crop=40, bayer_planes=True, frames=(8, 12), frame_shares=(0.9, 0.1))
         config.data.update(synthetic_clips=2000, slowed_clips=1500, scientific_clips=300)
         config.validation.every = 2000

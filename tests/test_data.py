@@ -41,7 +41,7 @@ def test_no_synthetic_clip_is_cut_from_a_held_out_one(tmp_path):
         flat_frames(tmp_path / "clips" / name, [250 if name == held_out else 20] * 12, (110, 130))
     corpus = load(tmp_path / "clips", tmp_path, synthetic_clips=20, slowed_clips=10)
     assert corpus.held_out[0][0].min() == 250 and len(corpus.synthetic) == 30
-    assert max(clip[0].max() for clip in corpus.synthetic) < 60
+    assert max(np.mean(clip[0] > 60) for clip in corpus.synthetic) < 0.15  # small objects have any brightness
 
 
 def test_a_changed_clip_is_decoded_again(tmp_path):

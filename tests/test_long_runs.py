@@ -145,10 +145,10 @@ def test_frames_from_a_plugin_are_not_kept_once_it_is_edited(capture, solved, tm
 
 
 def test_two_runs_cannot_make_one_output(tmp_path):
-    with unfinished.unfinished(tmp_path / "out.npz", "asked", "inputs"):
+    with unfinished.work_folder(tmp_path / "out.npz", "asked", "inputs"):
         with (
             pytest.raises(InputError, match="another run"),
-            unfinished.unfinished(tmp_path / "out.npz", "asked", "inputs"),
+            unfinished.work_folder(tmp_path / "out.npz", "asked", "inputs"),
         ):
             pass
         assert list(tmp_path.iterdir())

@@ -119,10 +119,11 @@ def assert_same_values_and_gradients(fast, plain, *inputs):
         assert relative_error(result, np.asarray(expected)) < 1e-4
 
 
-@pytest.mark.parametrize(
-    ("size", "frames", "channels"),
-    [((3, 3, 3), 8, 3), ((3, 3, 3), 5, 3), ((1, 3, 3), 2, 3), ((5,) * 3, 3, 3), ((1, 3, 3), 2, 32), ((1, 3, 1), 1, 96)],
-)
+NARROW = [((3, 3, 3), 8, 3), ((1, 3, 3), 2, 3), ((5, 5, 5), 3, 3)]
+WIDE = [((3, 3, 3), 5, 128), ((1, 3, 3), 2, 32), ((1, 3, 1), 1, 96)]
+
+
+@pytest.mark.parametrize(("size", "frames", "channels"), NARROW + WIDE)
 def test_cpu_convolution_matches_xla(size, frames, channels):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((2, frames, 6, 7, channels), "f4")

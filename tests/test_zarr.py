@@ -76,6 +76,7 @@ def write_image(path, values, dims, version="0.5"):
     return path
 
 
+@pytest.mark.slow  # that writer needs a newer NumPy than the quick tier's
 @pytest.mark.parametrize(
     ("dims", "shape", "version"),
     [("tyx", (5,), "0.5"), ("tczyx", (5, 1, 1), "0.4"), ("tczyx", (1, 1, 5), "0.5"), ("cyx", (5,), "0.4")],
@@ -88,6 +89,7 @@ def test_another_programs_image_is_read_with_its_units(dims, shape, version, mas
     assert capture.options.get("snapshot_interval") == (0.002 if dims[0] == "t" and shape[0] > 1 else None)
 
 
+@pytest.mark.slow
 def test_two_channels_are_picked_by_name_and_times_with_depth_are_refused(mask_file, tmp_path):
     both = np.stack([0 * COUNTS + 1, COUNTS], 1)
     path = write_image(tmp_path / "two.ome.zarr", both, "tcyx")

@@ -17,6 +17,7 @@ Kernel = Float[Array, "kt kh kw channel_in channel_out"]
 
 CHUNK_VALUES = 2**17  # half a megabyte of features
 LEAST_ROW_WEIGHTS = 96  # kernel width x input channels; under it, Winograd's sums cost as much as they save
+LEAST_TAP_WEIGHTS = 512  # input x output channels; the same for a kernel's gradient
 
 TIME, HEIGHT, WIDTH = range(1, 4)  # axes of features
 _AXES = ("NHWC", "HWIO", "NHWC")
@@ -66,16 +67,20 @@ def _mix(matrix: tuple[tuple[float, ...], ...], parts: list[Array]) -> list[Arra
     return [sum(rest, first) for first, *rest in terms]
 
 
-def _winograd(x: Features, three_taps: list[Array], axis: int, stride: int = 1) -> Features:
-    """Four places along `axis` from six 2D convolutions, where its three taps would take twelve."""
+def _winograd_inputs(x: Features, axis: int) -> list[Features]:
     length = x.shape[axis]
     whole = length + -length % 4
     padded = jnp.pad(x, [(1, whole - length + 1) if other == axis else (0, 0) for other in range(x.ndim)])
-    inputs = _mix(_WINOGRAD_INPUT, [jax.lax.slice_in_dim(padded, i, i + whole - 3, 4, axis) for i in range(6)])
+    return _mix(_WINOGRAD_INPUT, [jax.lax.slice_in_dim(padded, i, i + whole - 3, 4, axis) for i in range(6)])
+
+
+def _winograd(x: Features, three_taps: list[Array], axis: int, stride: int = 1) -> Features:
+    """Four places along `axis` from six 2D convolutions, where its three taps would take twelve."""
+    inputs = _winograd_inputs(x, axis)
     kernels = _mix(_WINOGRAD_KERNEL, three_taps)
     products = [_conv2d(part, taps, stride) for part, taps in zip(inputs, kernels, strict=True)]
     in_fours = jnp.stack(_mix(_WINOGRAD_OUTPUT, products), axis + 1)
-    return jax.lax.slice_in_dim(jax.lax.collapse(in_fours, axis, axis + 2), 0, length, axis=axis)
+    return jax.lax.slice_in_dim(jax.lax.collapse(in_fours, axis, axis + 2), 0, x.shape[axis], axis=axis)
 
 
 def strided_conv(x: Features, kernel: Kernel, stride: int = 1) -> Features:
@@ -95,12 +100,43 @@ def conv(x: Features, kernel: Kernel) -> Features:
     return strided_conv(x, kernel)
 
 
+def _plane_gradient(x: Features, cotangent: Features, size: tuple[int, int]) -> Array:
+    """A 2D kernel's gradient is a convolution too: of the input's channels, with the cotangent as the kernel."""
+    pictures = rearrange(x, "b t h w c -> c h w (b t)")
+    as_kernel = rearrange(cotangent, "b t h w c -> h w (b t) c")
+    padding = [(taps // 2, taps // 2) for taps in size]
+    return jnp.moveaxis(
+        jax.lax.conv_general_dilated(pictures, as_kernel, (1, 1), padding, dimension_numbers=_AXES), 0, 2
+    )
+
+
+def _winograd_gradient(x: Features, cotangent: Features, size: tuple[int, int]) -> Kernel:
+    """For three taps in time: the transpose of `_winograd`."""
+    whole = jnp.pad(cotangent, [(0, -side % 4 if axis == TIME else 0) for axis, side in enumerate(x.shape)])
+    cotangents = _mix(tuple(zip(*_WINOGRAD_OUTPUT, strict=True)), [whole[:, i::4] for i in range(4)])
+    planes = [_plane_gradient(*pair, size) for pair in zip(_winograd_inputs(x, TIME), cotangents, strict=True)]
+    return jnp.stack(_mix(tuple(zip(*_WINOGRAD_KERNEL, strict=True)), planes))
+
+
+def _product_gradient(x: Features, cotangent: Features, kernel: Kernel) -> Kernel:
+    """One product of their neighbourhoods. The side with fewer channels takes the neighbours along height."""
+    kt, kh, kw, channels_in, channels_out = kernel.shape
+    left = _stack_neighbours(x, TIME, kt)
+    right = _stack_neighbours(cotangent, WIDTH, kw)
+    if channels_in < channels_out:
+        products = _rows(_stack_neighbours(left, HEIGHT, kh)).T @ _rows(right)
+        return rearrange(products, "(kh kt i) (kw o) -> kt kh kw i o", kt=kt, kh=kh, kw=kw)[:, :, ::-1]
+    products = _rows(left).T @ _rows(_stack_neighbours(right, HEIGHT, kh))
+    return rearrange(products, "(kt i) (kh kw o) -> kt kh kw i o", kt=kt, kh=kh, kw=kw)[:, ::-1, ::-1]
+
+
 def _conv_gradients(inputs: tuple[Features, Kernel], cotangent: Features) -> tuple[Features, Kernel]:
     x, kernel = inputs
-    kt, kh, kw = kernel.shape[:3]
-    around = _stack_neighbours(_stack_neighbours(cotangent, WIDTH, kw), HEIGHT, kh)
-    products = _rows(_stack_neighbours(x, TIME, kt)).T @ _rows(around)
-    for_kernel = rearrange(products, "(kt i) (kh kw o) -> kt kh kw i o", kt=kt, kh=kh, kw=kw)[:, ::-1, ::-1]
+    kt, kh, kw, channels_in, channels_out = kernel.shape
+    if kt == 3 and x.dtype == jnp.float32 and channels_in * channels_out >= LEAST_TAP_WEIGHTS:
+        for_kernel = _winograd_gradient(x, cotangent, (kh, kw))
+    else:
+        for_kernel = _product_gradient(x, cotangent, kernel)
     return strided_conv(cotangent, kernel[::-1, ::-1, ::-1].swapaxes(3, 4)), for_kernel
 
 
