@@ -23,7 +23,7 @@ PUBLIC = {
         Reconstruction:frames,uncertainty,residual,prediction_error,calibration,white,times,record
         read_capture Capture:snapshots,mask,report,y,options reconstruct_to_file save_video save_figure make_mask
         RecordedMask:mask,bad_pixels,pictures,contrast,blur,saturation save_mask simulate random_mask shifting_mask
-        pure InputError CaptureWarning""",
+        cluster_keys pure InputError CaptureWarning""",
     "sci_jax.calibration": "Calibration:*",
     "sci_jax.inference": "enable_compilation_cache",
     "sci_jax.physics": """forward adjoint gram project normalized_measurement reference_frames mosaic demosaic

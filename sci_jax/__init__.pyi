@@ -11,6 +11,7 @@ from .errors import CaptureWarning as CaptureWarning, InputError as InputError
 from .inference import Reconstruction as Reconstruction, Reconstructor as Reconstructor, reconstruct as reconstruct
 from .inference.pure_function import pure as pure
 from .io.capture import Capture as Capture, read_capture as read_capture
+from .outputs.cluster import cluster_keys as cluster_keys
 from .outputs.figure import save_figure as save_figure
 from .outputs.long_run import reconstruct_to_file as reconstruct_to_file
 from .outputs.mask import save_mask as save_mask

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -118,6 +119,15 @@ def test_a_local_cluster_listens_on_loopback_asks_for_its_key_and_shares_the_cor
 
 
 @pytest.mark.slow
+def test_peers_that_hang_up_end_no_other_connection(client):
+    context = client.security.get_connection_args("client")["ssl_context"]
+    host, port = client.scheduler.address.removeprefix("tls://").split(":")
+    for _ in range(40):
+        context.wrap_socket(socket.create_connection((host, port))).close()
+        assert len(client.nthreads()) == 2
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -202,7 +212,7 @@ def test_the_slurm_recipe_runs_through_a_stand_in(gpu, demo_folder):
     dask = pytest.importorskip("dask")
     pytest.importorskip("dask_jobqueue")  # it brings its own settings
     stand_ins = {
-        "sbatch": 'cp "$1" job$$.sh; setsid bash job$$.sh >/dev/null 2>&1 & echo "Submitted batch job $!"',
+        "sbatch": 'cp "$1" job$$.sh; setsid bash job$$.sh >job.log 2>&1 & echo "Submitted batch job $!"',
         "scancel": 'kill -- "-$1"',
     }
     for name, script in stand_ins.items():
@@ -214,7 +224,8 @@ def test_the_slurm_recipe_runs_through_a_stand_in(gpu, demo_folder):
             "job = {", "job = {" + re.search('`("job_extra.*?)`', (ROOT / "docs/cluster.md").read_text())[1] + ","
         )
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with dask.config.set({"jobqueue.slurm.scheduler-options": loopback}):
+    on_loopback = {"scheduler-options": loopback, "worker-extra-args": ["--host 127.0.0.1"]}
+    with dask.config.set({f"jobqueue.slurm.{name}": value for name, value in on_loopback.items()}):
         exec(code, {})
     (script,) = (file.read_text() for file in demo_folder.glob("job*.sh"))
     assert "--cpus-per-task=4" in script and "--nthreads 1" in script and "tls://" in script

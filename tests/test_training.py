@@ -30,8 +30,10 @@ def test_the_papers_stages_train_copy_and_freeze(tmp_path, monkeypatch):
     config.model.update(phases=2, channels=4, attention=("blocked",), fusion=False)
     config.data.update(crop=8, frames=(2,), synthetic_clips=4)
     config.validation.update(crop=8, crops=1)
+    config.weights_dtype = "float32"
     for name in config.schedule:
-        config.stages[name].update(steps=3, optimizer="adam")  # the full variant's
+        config.stages[name] = load_config(f"{PAPER}:full").stages[name]
+        config.stages[name].update(steps=3, rate=0.01)
     starts = []
     train_stage = Run._train_stage
 

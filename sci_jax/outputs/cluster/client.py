@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 
 from distributed import Client, KilledWorker, WorkerPlugin
+from distributed.comm import CommClosedError
 
 from sci_jax.errors import InputError, warn
 from sci_jax.inference import Reconstructor
@@ -42,14 +43,14 @@ def registered(client: Client, plugin: WorkerPlugin, name: str) -> Iterator[None
 
 @contextlib.contextmanager
 def _on_all_workers(client: Client, plan: Plan) -> Iterator[None]:
-    _check_workers(client, plan)
-    plan.folder.give_to(plan.run)
     try:
+        _check_workers(client, plan)
+        plan.folder.give_to(plan.run)
         with registered(client, plan, plan.name):
             yield
     except KilledWorker as error:
         raise InputError(f"several workers died on one range, perhaps for lack of memory; {RESUME}") from error
-    except CancelledError as error:
+    except (CancelledError, CommClosedError) as error:
         raise InputError(f"the cluster's scheduler was lost, or the work was cancelled; {RESUME}") from error
     finally:
         plan.folder.give_to(None)

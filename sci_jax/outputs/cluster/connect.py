@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
 from sci_jax.errors import InputError
 from sci_jax.machine import usable_cores
+from sci_jax.outputs.cluster import cluster_keys
 from sci_jax.outputs.cluster.client import registered
 
 LOOPBACK = "127.0.0.1"
@@ -47,7 +48,7 @@ def local_cluster(workers: int) -> Iterator[Client]:
             n_workers=workers,
             threads_per_worker=1,
             host=LOOPBACK,
-            security=True,
+            security=cluster_keys(),
             dashboard_address=f"{LOOPBACK}:0",
             worker_dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
