@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from sci_jax.calibration import calibrate
 from sci_jax.errors import InputError, warn
+from sci_jax.inference.methods import weights_file
 from sci_jax.io.capture import Capture
 from sci_jax.io.inputs import files_read
 from sci_jax.io.layout import read_snapshot
-from sci_jax.models.weights import SHIPPED
 from sci_jax.options import CalibrationOptions, Options, only, with_settled
 from sci_jax.physics.geometry import Geometry, geometry_of, suggestion
 from sci_jax.physics.masks import NO_BINNING_UNDER_SHEAR, as_array, binned, check_binning, cut_mask
@@ -29,7 +29,7 @@ MARGIN = 16  # pixels around a region that are reconstructed with it, so that it
 
 
 def option_files(options: Options) -> list[Path]:
-    return files_read([options["weights"] or SHIPPED, options["dark"], options["bad_pixels"]])
+    return files_read([weights_file(options), options["dark"], options["bad_pixels"]])
 
 
 def _misfit(snapshots: SnapshotSource, mask: np.ndarray) -> InputError:

@@ -13,12 +13,11 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from sci_jax.inference.methods import choose_refiner, infer, load_model, refine
+from sci_jax.inference.methods import choose_refiner, infer, load_model, refine, weights_file
 from sci_jax.inference.program_cache import compile_program
 from sci_jax.inference.tiling import Tiling
 from sci_jax.machine import available_memory, usable_cores
 from sci_jax.models import Model, Refiner, Runtime
-from sci_jax.models.weights import SHIPPED
 from sci_jax.options import ModelOptions
 from sci_jax.types import Answer, Job, Shape, Weights
 
@@ -145,7 +144,8 @@ class CompiledRefiner(Compiled):
 def compiled_method(options: ModelOptions) -> tuple[CompiledModel, CompiledRefiner | None]:
     """Shared between callers while the weights file is unchanged, so that repeated calls do not compile again."""
     file = options["weights"] and os.fspath(options["weights"])
-    status = os.stat(file or SHIPPED) if os.path.isfile(file or SHIPPED) else None
+    stored = weights_file(options)
+    status = os.stat(stored) if os.path.isfile(stored) else None
     version = status and (status.st_ino, status.st_mtime_ns, status.st_size)
     shared: dict[str, Any] = {"method": options["method"], "weights": file, "phases": options["phases"]}
     shared["dtype"] = options["dtype"]
