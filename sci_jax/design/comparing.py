@@ -13,11 +13,11 @@ from sci_jax.design.patterns import Design
 from sci_jax.errors import InputError, about
 from sci_jax.evaluation.protocol import Scores, run_scene
 from sci_jax.io.layout import Stack
-from sci_jax.io.pictures import to_grey
+from sci_jax.io.pictures import crop_to, to_grey
 from sci_jax.io.scenes import Scene, full_scale
 from sci_jax.options import TABLE, choice
 from sci_jax.physics.lab_camera import LabCamera
-from sci_jax.ranges import listed, middle_of
+from sci_jax.ranges import listed
 
 VARIED = {"element": int, "blur": float, "density": float, "frames": int, "kind": str, "photons": float}
 OPTICS = ("blur", "photons")
@@ -42,9 +42,8 @@ def read_choices(given: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def _middle(clip: Stack, count: int, size: tuple[int, int]) -> np.ndarray:
-    area = tuple(middle_of([whole], side)[0] for whole, side in zip(clip.size, size, strict=True))
     scale = np.float32(full_scale(clip))
-    return np.stack([to_grey(clip[number][area].astype(np.float32) / scale) for number in range(count)])
+    return np.stack([to_grey(crop_to(clip[number], size).astype(np.float32) / scale) for number in range(count)])
 
 
 def compare(

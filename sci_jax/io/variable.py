@@ -73,9 +73,8 @@ class Variable:
 
     def text(self, most_letters: int = 64) -> str:
         """A short string, however the format stores it."""
-        if math.prod(self.shape) > most_letters or (
-            self.dtype.hasobject and not self.dtype.metadata
-        ):  # h5py marks strings
+        holds_other_objects = self.dtype.hasobject and not self.dtype.metadata  # h5py marks strings
+        if math.prod(self.shape) > most_letters or holds_other_objects:
             return ""
         values = self.read().ravel()
         if values.dtype.kind == "u" and len(values) > 1:  # MATLAB v7.3 stores the codes of its letters

@@ -133,10 +133,14 @@ class Panel(widgets.QWidget):
             else:
                 self._solved(message)
 
+    def _remove(self, *names: str) -> None:
+        """This panel's layers of those names, unless the user has removed them."""
+        for name in names:
+            if (layer := self.own_layers.get(name)) in list(self.viewer.layers):
+                self.viewer.layers.remove(layer)
+
     def _show(self, data: Any, settings: dict[str, Any]) -> None:
-        """In place of this panel's last layer of that name."""
-        if (old := self.own_layers.get(settings["name"])) in list(self.viewer.layers):
-            self.viewer.layers.remove(old)
+        self._remove(settings["name"])
         self.own_layers[settings["name"]] = self.viewer.add_image(data, **settings)
 
     def open_capture(self) -> None:
@@ -144,8 +148,7 @@ class Panel(widgets.QWidget):
         self.opened = ["reconstruct", self.capture_file.text(), *mask, *QProcess.splitCommand(self.flags.text())]
         self.size_of_frames = []
         self.log.clear()
-        for layer in set(self.own_layers.values()) & set(self.viewer.layers):
-            self.viewer.layers.remove(layer)
+        self._remove(*self.own_layers)
         self.solver = self._start("sci_jax.viewer.solver", self.scratch.name)
 
     def _calibrated(self, found: dict[str, Any]) -> None:
@@ -185,9 +188,7 @@ class Panel(widgets.QWidget):
         region = x, y, min(width, self.size_of_frames[1] - x), min(height, self.size_of_frames[0] - y)
         self.solver = self.solver or self._start("sci_jax.viewer.solver", self.scratch.name)
         self.solver.write(json.dumps({"snapshot": self.snapshot.value(), "region": region}).encode() + b"\n")
-        for name in ("frames", "uncertainty"):  # they would hide the quick look at another part
-            if self.own_layers.get(name) in list(self.viewer.layers):
-                self.viewer.layers.remove(self.own_layers[name])
+        self._remove("frames", "uncertainty")  # they would hide the quick look at another part
         self._set_busy(True)
 
     def _solved(self, answer: dict[str, Any]) -> None:
