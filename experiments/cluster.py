@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,7 @@ def scaling(folder: Path, snapshots: int) -> None:
 
 def overhead(folder: Path, snapshots: int) -> None:
     """One iteration of GAP-TV on 32x32 pixels stands for no work at all."""
+    warnings.simplefilter("ignore", sci_jax.CaptureWarning)  # so little work leaves the snapshots unexplained
     with local_cluster(2) as client:
         processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
         samples = list[list[int]]()

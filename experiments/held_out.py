@@ -17,6 +17,8 @@ from experiments.videos import SIDE, cropped_mask, held_out_videos, slow_videos
 from sci_jax import physics
 from sci_jax.data.corpus import load_corpus
 from sci_jax.data.sources import find_clips
+from sci_jax.design import KINDS
+from sci_jax.design.patterns import Design
 from sci_jax.evaluation import metrics
 from sci_jax.evaluation.protocol import mean_scores, run_scene
 from sci_jax.inference import enable_compilation_cache
@@ -26,6 +28,10 @@ from sci_jax.options import Options
 from sci_jax.physics.geometry import Shear
 
 METHODS: dict[str, Options] = {"default": {}, "network": {"refine": 0}, "gap-tv": {"method": "gap-tv"}}
+STUDIES = (
+    *("cameras", "calibration", "colour", "context", "ensembles", "patterns"),
+    *("phases", "rounds", "shear", "tiles", "twins"),
+)
 Row = tuple[str, dict[str, float]]
 
 
@@ -161,6 +167,14 @@ class Studies:
             means = {key: mean_scores(self.score(s, **options) for s in scenes) for key, options in METHODS.items()}
             yield f"{frames} frames, shear {step}", {key: scores["psnr"] for key, scores in means.items()}
 
+    def patterns(self) -> Iterator[Row]:
+        """The kinds of `sci-jax design`, with sharp optics and no noise."""
+        videos = {"clips": self.videos(8), "slow layers": slow_videos(self.clips, 8)}
+        for element, kind in itertools.product((1, 2, 3), KINDS):
+            mask = Design(8, (SIDE, SIDE), element, kind).mask()
+            scores = {key: [self.score(Scene(v, mask), gain=1) for v in each] for key, each in videos.items()}
+            yield f"{kind}, element {element}", {key: mean_scores(each)["psnr"] for key, each in scores.items()}
+
     def tiles(self) -> Iterator[Row]:
         for tile in (224, 128, 64):
             yield f"224x224 in tiles of {tile}", {"psnr": self.psnr(sci_jax.random_mask((8, 224, 224)), tile=tile)}
@@ -168,8 +182,7 @@ class Studies:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    names = "cameras", "calibration", "colour", "context", "ensembles", "phases", "rounds", "shear", "tiles", "twins"
-    parser.add_argument("studies", nargs="+", choices=names)
+    parser.add_argument("studies", nargs="+", choices=STUDIES)
     parser.add_argument("--clips", required=True)
     parser.add_argument("--mask", nargs="*", default=[], help="real masks, cropped to 128x128")
     parser.add_argument("--weights")
