@@ -16,7 +16,7 @@ from sci_jax.models.weights import load_refiner
 from tests.helpers import DATA, psnr, random_weights, refiner_inputs
 
 SMALL = SteeredRefiner(rounds=2, channels=8, coarse_channels=8, depth=1, members=12, distinct_rounds=2)
-FOLLOWING = SMALL.clone(neighbours=(1, -2))
+FOLLOWING = SMALL.clone(neighbours=(1, -2), preconditioned=True)
 WEIGHTS = random_weights(SMALL.weight_shapes(), 0.5)
 
 
@@ -26,6 +26,18 @@ def test_untrained_it_denoises_as_the_plain_loop_does(video):
     result = jax.jit(refiner.run)(refiner.initial_weights(), *inputs)
     assert psnr(truth, result.frames) > psnr(truth, inputs[-1].frames) + 4
     np.testing.assert_allclose(result.log_variance, inputs[-1].log_variance, atol=0.5)
+
+
+@pytest.mark.slow
+def test_preconditioning_finds_a_flicker_sooner_under_a_grey_mask():
+    mask = 0.3 + 0.4 * random_mask((4, 32, 32))[None]
+    truth = np.broadcast_to(np.float32([0.4, 0.6, 0.6, 0.4])[:, None, None], mask.shape)
+    y = (mask * truth).sum(1)
+    inputs = y, mask, 0 * y, Estimate(np.full_like(mask, 0.5), np.full_like(mask, -5))
+    refiners = SMALL, SMALL.clone(preconditioned=True)
+    plain, preconditioned = (jax.jit(each.run)(each.initial_weights(), *inputs).frames for each in refiners)
+    start = psnr(truth, inputs[-1].frames)
+    assert psnr(truth, preconditioned) - start > 3 * (psnr(truth, plain) - start) > 0
 
 
 @pytest.mark.slow

@@ -11,12 +11,14 @@ from jaxtyping import Array
 from sci_jax import physics
 from sci_jax.models.base import Estimate
 from sci_jax.models.filters import blur
+from sci_jax.physics.operator import sum_frames
 from sci_jax.types import Frames, Snapshots
 
 USUAL_DEVIATION = 0.03  # of a first estimate; it stands in where the model predicts none
 SIGMA_POWER = 0.3  # how the denoiser's σ grows with the first estimate's deviation
 NOISE_IN_SIGMA = 0.75  # and with the noise
 LEAST_GRAM = 1e-2
+LEAST_CONTRAST = 0.1
 
 
 class StepParameters(NamedTuple):
@@ -46,8 +48,20 @@ def deviation_of(first: Estimate) -> Frames:
     return jnp.exp(jnp.clip(first.log_variance / 2, -10, 0))
 
 
-def _weighted(mask: Frames, frame_weights: Frames) -> tuple[Frames, Snapshots]:
-    weighted_mask = mask * frame_weights / frame_weights.mean(1, keepdims=True)
+def _contrast(mask: Frames) -> Snapshots:
+    """The mask's variance in time, over its squared mean, nearby. It is about 1 for a sharp random one."""
+    ratio = blur(mask.var(1, ddof=1), 4) / (blur(mask.mean(1) ** 2, 4) + 1e-6)
+    return jnp.clip(ratio, LEAST_CONTRAST, 1)
+
+
+def _weighted(mask: Frames, frame_weights: Frames, mean_share: Snapshots | None = None) -> tuple[Frames, Snapshots]:
+    """WΦᵀ and ΦWΦᵀ, where W = D − (1 − s) · D11ᵀD / 1ᵀD1 for the frame weights D and the mean's share s."""
+    total = sum_frames(frame_weights)[:, None]
+    if mean_share is None:
+        centred = mask
+    else:
+        centred = mask - ((1 - mean_share) * physics.forward(frame_weights, mask))[:, None] / total
+    weighted_mask = centred * frame_weights * (mask.shape[1] / total)
     return weighted_mask, physics.forward(weighted_mask, mask) + LEAST_GRAM
 
 
@@ -61,6 +75,7 @@ class Problem(NamedTuple):
     weighted_gram: Snapshots  # the diagonal of ΦWΦᵀ
     sigma_scale: Frames  # above 1 where the first estimate is unsure
     frame_noise: Snapshots  # the noise of y, as one frame feels it
+    contrast: Snapshots
 
     @classmethod
     def around(cls, first: Estimate, y: Snapshots, mask: Frames, noise: Snapshots) -> Self:
@@ -68,10 +83,15 @@ class Problem(NamedTuple):
         weighted = _weighted(mask, deviation)
         sigma_scale = (blur(deviation, 4) / USUAL_DEVIATION) ** SIGMA_POWER
         frame_noise = noise / jnp.sqrt(blur(physics.gram(mask), 4) + LEAST_GRAM)
-        return cls(y, mask, noise, *weighted, sigma_scale, frame_noise)
+        return cls(y, mask, noise, *weighted, sigma_scale, frame_noise, _contrast(mask))
 
-    def weighted_by(self, frame_weights: Frames) -> Self:
-        weighted_mask, weighted_gram = _weighted(self.mask, frame_weights)
+    def weighted_by(self, frame_weights: Frames, share_factors: Snapshots | None = None) -> Self:
+        """With `share_factors`, the frames' mean gets a share of each residual that follows the mask's contrast.
+
+        A grey mask is nearly the same in all frames. Φᵀ then moves them together, and motion comes out slowly.
+        """
+        mean_share = None if share_factors is None else share_factors * self.contrast
+        weighted_mask, weighted_gram = _weighted(self.mask, frame_weights, mean_share)
         return self._replace(weighted_mask=weighted_mask, weighted_gram=weighted_gram)
 
     def _with_noise(self, sigma: Array | float) -> Snapshots:

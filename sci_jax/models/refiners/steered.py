@@ -38,6 +38,7 @@ class SteeredState(NamedTuple):
     admm: State
     log_variance: Frames
     frame_weights: Frames
+    share_factors: Snapshots | None
     sigma_factors: Frames
     memory: Features
     flow: optical_flow.Flow | None
@@ -118,6 +119,7 @@ class SteeredRefiner(GroupRefiner):
     distinct_rounds: int = 8  # with parameters and a bias of their own; later rounds repeat the last, and are averaged
     stops_early: bool = True  # once the frames no longer change, as in a dark or blank tile
     neighbours: tuple[int, ...] = ()  # frames at these offsets are shown to the network, moved along the optical flow
+    preconditioned: bool = False  # the data step makes up for a grey mask's low contrast
     round_cost: ClassVar[float] = 0.5
 
     def __post_init__(self) -> None:
@@ -131,7 +133,8 @@ class SteeredRefiner(GroupRefiner):
             picture = jnp.zeros((1, 2, 1, 1))
             memory = jnp.zeros((1, 2, 2, 2, self.channels))
             aligned = jnp.zeros((1, 2, 2, 2, 8 * len(self.neighbours))) if self.neighbours else None
-            inputs = [picture] * FINE_INPUTS, [picture] * SMOOTH_INPUTS, aligned, memory, jnp.zeros(self.channels)
+            smooth = [picture] * (SMOOTH_INPUTS + self.preconditioned)
+            inputs = [picture] * FINE_INPUTS, smooth, aligned, memory, jnp.zeros(self.channels)
             tables = {
                 "knobs": jnp.zeros((self.distinct_rounds, len(StepParameters._fields))),
                 "biases": jnp.zeros((self.distinct_rounds, self.channels)),
@@ -143,7 +146,8 @@ class SteeredRefiner(GroupRefiner):
 
     @nn.nowrap
     def _network(self) -> Steering:
-        return Steering(OUTPUTS, self.token, self.depth, self.coarse_channels, self.runtime, parent=None)
+        outputs = OUTPUTS + self.preconditioned
+        return Steering(outputs, self.token, self.depth, self.coarse_channels, self.runtime, parent=None)
 
     def __call__(self, y: Snapshots, mask: Frames, noise: Snapshots, first: Estimate) -> Estimate:
         if self.is_initializing():
@@ -179,7 +183,8 @@ class SteeredRefiner(GroupRefiner):
         memory = jnp.zeros((snapshots, frames, *tokens, self.channels), self.runtime.dtype)
         flow = optical_flow.first_flow(jax.lax.stop_gradient(_as_video(first.frames))) if self.neighbours else None
         ones = jnp.ones_like(deviation)
-        return SteeredState(State.at(first.frames), 2 * jnp.log(deviation), deviation, ones, memory, flow)
+        shares = ones[:, 0] if self.preconditioned else None
+        return SteeredState(State.at(first.frames), 2 * jnp.log(deviation), deviation, shares, ones, memory, flow)
 
     def advance(
         self, y: Snapshots, mask: Frames, noise: Snapshots, first: Estimate, state: Any, numbers: Array, key: Array
@@ -204,28 +209,34 @@ class SteeredRefiner(GroupRefiner):
             unsettled = jnp.exp(-(self.steps * row + step) / SETTLING_STEPS)
             scheduled_sigma = self.last_level + (self.first_level - self.last_level) * unsettled
             p = learned_parameters(weights["knobs"][row], scheduled_sigma)
-            weighted = problem.weighted_by(state.frame_weights)
+            weighted = problem.weighted_by(state.frame_weights, state.share_factors)
             before = state.admm.frames
 
             noisy, dual = data_step(weighted, state.admm, p)
             sigma = problem.local_sigma(p.sigma) * state.sigma_factors
             clean = self.denoise(noisy, sigma, matches, aggregation_weights, before)
 
-            maps = _network_inputs(weighted, first, before, noisy, clean, aggregation_weights)
+            fine, smooth = _network_inputs(weighted, first, before, noisy, clean, aggregation_weights)
+            if self.preconditioned:
+                smooth.append(jnp.broadcast_to(jnp.log(problem.contrast)[:, None], clean.shape))
             aligned = _aligned(noisy, clean, self.neighbours, motions) if self.neighbours else None
-            given = *maps, aligned, state.memory, weights["biases"][row]
+            given = fine, smooth, aligned, state.memory, weights["biases"][row]
             steering: Any = self._network().apply({"params": weights}, *given)
-            (shift, to_noisy, to_first, for_variance, for_weights, for_sigma, *from_neighbours), memory = steering
-            frames = sum(from_neighbours, clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift)
+            (shift, to_noisy, to_first, for_variance, for_weights, for_sigma, *others), memory = steering
+            frames = clean + 0.05 * jnp.exp(jax.lax.stop_gradient(state.log_variance) / 4) * shift
+            if self.neighbours:
+                frames += others[-1]
             frames += within(1, 0.2 * to_noisy) * (noisy - clean) + within(1, 0.2 * to_first) * (first.frames - clean)
             frames = jnp.maximum(frames, 0)  # light is never negative, which settles much of a dark scene
             log_variance = 2 * jnp.log(deviation_of(first)) + within(8, for_variance)
             frame_weights = jnp.exp(jax.lax.stop_gradient(log_variance) / 2 + within(3, 0.5 * for_weights))
+            shares = jnp.exp(within(2, sum_frames(others[0]) / clean.shape[1])) if self.preconditioned else None
             sigma_factors = jnp.exp(within(2, for_sigma))
-            after = SteeredState(State(frames, before, dual), log_variance, frame_weights, sigma_factors, memory, flow)
+            admm = State(frames, before, dual)
+            after = SteeredState(admm, log_variance, frame_weights, shares, sigma_factors, memory, flow)
             return after, problem.penalty(p.final_rho, p.sigma)
 
         inputs = self.of_steps, jnp.arange(self.steps)
         state, penalties = jax.lax.scan(one_step, state, inputs, unroll=self.runtime.unroll)
-        frames = problem.weighted_by(state.frame_weights).project(state.admm.frames, penalties[-1])
+        frames = problem.weighted_by(state.frame_weights, state.share_factors).project(state.admm.frames, penalties[-1])
         return state, Estimate(frames, state.log_variance)
