@@ -163,25 +163,26 @@ def test_muon_turns_each_phases_columns_by_the_rate_and_only_adam_changes_their_
     assert ((turn * slope).sum(1) < 0).all()
 
 
-def test_soap_fits_each_phase_to_inputs_that_are_nearly_all_alike_where_adam_stalls():
+@pytest.mark.parametrize("stack", ["phases", "refiner/blocks"])
+def test_soap_fits_each_layer_of_a_stack_to_inputs_that_are_nearly_all_alike_where_adam_stalls(stack):
     rng = np.random.default_rng(0)
     steps = 2500
     batches = (rng.random((steps, 2, 16, 1)) + 0.005 * rng.standard_normal((steps, 2, 16, 12))).astype("f4")
     kernel, bias = rng.standard_normal((2, 3, 4, 2), "f4") / 3, rng.standard_normal((2, 2), "f4") / 3
 
     def loss(weights, inputs):
-        errors = inputs @ (weights["phases.kernel"] - kernel).reshape(2, 12, 2)
-        return ((errors + (weights["phases.bias"] - bias)[:, None]) ** 2).mean()
+        errors = inputs @ (weights[f"{stack}.kernel"] - kernel).reshape(2, 12, 2)
+        return ((errors + (weights[f"{stack}.bias"] - bias)[:, None]) ** 2).mean()
 
     def kernel_error(optimizer, rate):
         def step(carry, given):
             weights, state = carry
             return optimizer.update(weights, jax.grad(loss)(weights, given[0]), state, given[1]), None
 
-        start = {"phases.kernel": 0 * kernel, "phases.bias": 0 * bias}
+        start = {f"{stack}.kernel": 0 * kernel, f"{stack}.bias": 0 * bias}
         rates = np.linspace(rate, 0, steps, dtype="f4")
         (weights, _), _ = jax.lax.scan(step, (start, optimizer.init(start)), (batches, rates))
-        return np.std(weights["phases.kernel"] - kernel) / np.std(kernel)
+        return np.std(weights[f"{stack}.kernel"] - kernel) / np.std(kernel)
 
     assert kernel_error(optimizers.soap(), 0.1) < 0.01
     assert kernel_error(optimizers.adam(), 0.03) > 0.5

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from optax.contrib import MuonDimensionNumbers, scale_by_muon
 
 from sci_jax.models.base import stacked_axes
+from sci_jax.models.weights import REFINER_PREFIX
 from sci_jax.training import soap as eigenbases
 from sci_jax.types import Weights
 
@@ -39,6 +40,7 @@ def _is_kernel(name: str) -> bool:
 
 
 def _input_axes(name: str, kernel: Array) -> tuple[int, ...]:
+    """Muon takes the steps of a refiner for one matrix, and checkpoints hold its gains in that shape."""
     return tuple(range(stacked_axes(name), kernel.ndim - 1))
 
 
@@ -104,7 +106,7 @@ def _as_matrices(weights: Weights) -> tuple[Weights, Weights]:
     for name in filter(_is_kernel, weights):
         shape = weights[name].shape
         rows = [rest.pop(part) for part in (name, _bias_of(name)) if part in rest]
-        stack = math.prod(shape[: stacked_axes(name)])
+        stack = math.prod(shape[: stacked_axes(name.removeprefix(REFINER_PREFIX))])
         matrices[name] = jnp.concatenate([part.reshape(stack, -1, shape[-1]) for part in rows], 1)
     return matrices, rest
 
