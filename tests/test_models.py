@@ -123,16 +123,20 @@ NARROW = [((3, 3, 3), 8, 3), ((1, 3, 3), 2, 3), ((5, 5, 5), 3, 3)]
 WIDE = [((3, 3, 3), 5, 128), ((1, 3, 3), 2, 32), ((1, 3, 1), 1, 96)]
 
 
-@pytest.mark.parametrize(("size", "frames", "channels"), NARROW + WIDE)
-def test_cpu_convolution_matches_xla(size, frames, channels):
+@pytest.mark.parametrize(
+    ("size", "frames", "channels", "stride"),
+    [*((*case, 1) for case in NARROW + WIDE), ((3, 3, 3), 5, 32, 2), ((1, 3, 5), 2, 3, 2)],
+)
+def test_cpu_convolution_matches_xla(size, frames, channels, stride):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((2, frames, 6, 7, channels), "f4")
     kernel = 0.1 * rng.standard_normal((*size, channels, 4), "f4")
     axes = ("NDHWC", "DHWIO", "NDHWC")
+    padding = [(taps // 2, taps // 2) for taps in size]
     plain = functools.partial(
-        jax.lax.conv_general_dilated, window_strides=(1, 1, 1), padding="SAME", dimension_numbers=axes
+        jax.lax.conv_general_dilated, window_strides=(1, stride, stride), padding=padding, dimension_numbers=axes
     )
-    assert_same_values_and_gradients(cpu_kernels.conv, plain, x, kernel)
+    assert_same_values_and_gradients(functools.partial(cpu_kernels.conv, stride=stride), plain, x, kernel)
 
 
 def test_attention_in_chunks_matches_attention_on_all_groups_at_once(monkeypatch):

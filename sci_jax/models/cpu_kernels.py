@@ -4,6 +4,7 @@ XLA hands 2D convolutions and plain matrix products to its vectorised library, b
 that differentiation makes for kernels. docs/performance.md has the measurements.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -83,8 +84,7 @@ def _winograd(x: Features, three_taps: list[Array], axis: int, stride: int = 1) 
     return jax.lax.slice_in_dim(jax.lax.collapse(in_fours, axis, axis + 2), 0, x.shape[axis], axis=axis)
 
 
-def strided_conv(x: Features, kernel: Kernel, stride: int = 1) -> Features:
-    """A zero-padded 3D convolution, made of 2D ones."""
+def _conv_in_planes(x: Features, kernel: Kernel, stride: int = 1) -> Features:
     kt, kh, kw, channels, _ = kernel.shape
     if x.dtype == jnp.float32 and kw * channels >= LEAST_ROW_WEIGHTS:  # Winograd's differences need the precision
         if kt == 3:
@@ -94,10 +94,10 @@ def strided_conv(x: Features, kernel: Kernel, stride: int = 1) -> Features:
     return _conv2d(_stack_neighbours(x, TIME, kt), rearrange(kernel, "kt kh kw i o -> kh kw (kt i) o"), stride)
 
 
-@jax.custom_vjp
-def conv(x: Features, kernel: Kernel) -> Features:
-    """A zero-padded convolution of stride 1."""
-    return strided_conv(x, kernel)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def conv(x: Features, kernel: Kernel, stride: int = 1) -> Features:
+    """A zero-padded 3D convolution, made of 2D ones. `stride` applies to height and width."""
+    return _conv_in_planes(x, kernel, stride)
 
 
 def _plane_gradient(x: Features, cotangent: Features, size: tuple[int, int]) -> Array:
@@ -130,17 +130,33 @@ def _product_gradient(x: Features, cotangent: Features, kernel: Kernel) -> Kerne
     return rearrange(products, "(kt i) (kh kw o) -> kt kh kw i o", kt=kt, kh=kh, kw=kw)[:, ::-1, ::-1]
 
 
-def _conv_gradients(inputs: tuple[Features, Kernel], cotangent: Features) -> tuple[Features, Kernel]:
+def _strided_gradient(x: Features, cotangent: Features, kernel: Kernel, stride: int) -> Kernel:
+    """One product for each tap in the plane. Differentiation would make a dilated convolution, ten times as slow."""
+    kt, kh, kw = kernel.shape[:3]
+    height, width = x.shape[2:4]
+    padded = jnp.pad(x, [(0, 0), (0, 0), (kh // 2, kh // 2), (kw // 2, kw // 2), (0, 0)])
+    right = _rows(_stack_neighbours(cotangent, TIME, kt))
+    products = []
+    for i in range(kh):
+        for j in range(kw):
+            products.append(_rows(padded[:, :, i : i + height : stride, j : j + width : stride]).T @ right)
+    return rearrange(products, "(kh kw) i (kt o) -> kt kh kw i o", kt=kt, kh=kh)[::-1]
+
+
+def _conv_gradients(stride: int, inputs: tuple[Features, Kernel], cotangent: Features) -> tuple[Features, Kernel]:
     x, kernel = inputs
+    if stride > 1:
+        (for_x,) = jax.linear_transpose(lambda x: _conv_in_planes(x, kernel, stride), x)(cotangent)
+        return for_x, _strided_gradient(x, cotangent, kernel, stride)
     kt, kh, kw, channels_in, channels_out = kernel.shape
     if kt == 3 and x.dtype == jnp.float32 and channels_in * channels_out >= LEAST_TAP_WEIGHTS:
         for_kernel = _winograd_gradient(x, cotangent, (kh, kw))
     else:
         for_kernel = _product_gradient(x, cotangent, kernel)
-    return strided_conv(cotangent, kernel[::-1, ::-1, ::-1].swapaxes(3, 4)), for_kernel
+    return _conv_in_planes(cotangent, kernel[::-1, ::-1, ::-1].swapaxes(3, 4)), for_kernel
 
 
-conv.defvjp(lambda x, kernel: (strided_conv(x, kernel), (x, kernel)), _conv_gradients)
+conv.defvjp(lambda x, kernel, stride: (_conv_in_planes(x, kernel, stride), (x, kernel)), _conv_gradients)
 
 
 def dense(x: Float[Array, "*batch channel_in"], kernel: Float[Array, "channel_in channel_out"]) -> Array:

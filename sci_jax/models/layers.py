@@ -43,10 +43,8 @@ class Conv(nn.Module):
         if not self.runtime.cpu_kernels:
             padding = [(taps // 2, taps // 2) for taps in self.size]
             x = jax.lax.conv_general_dilated(x, kernel, (1, self.stride, self.stride), padding, dimension_numbers=_AXES)
-        elif self.stride == 1:
-            x = cpu_kernels.conv(x, kernel)
         else:
-            x = cpu_kernels.strided_conv(x, kernel, self.stride)
+            x = cpu_kernels.conv(x, kernel, self.stride)
         return _add_bias(self, x, self.first_bias)
 
 
