@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh
 from safetensors.numpy import load_file
+from threadpoolctl import threadpool_info
 
 import sci_jax
 from sci_jax import CaptureWarning
@@ -186,6 +187,21 @@ def test_soap_fits_each_layer_of_a_stack_to_inputs_that_are_nearly_all_alike_whe
 
     assert kernel_error(optimizers.soap(), 0.1) < 0.01
     assert kernel_error(optimizers.adam(), 0.03) > 0.5
+
+
+def test_lapack_has_one_thread_while_soap_trains(tmp_path, monkeypatch):
+    threads = set()
+
+    def decay(spent):
+        threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return 1.0
+
+    monkeypatch.setitem(optimizers.DECAYS, "linear", decay)
+    config = get_config()
+    config.schedule = ("a",)
+    config.stages.a.update(optimizer="soap", steps=2)
+    train_and_evaluate(config, tmp_path)
+    assert threads <= {1}  # Apple's library shows no pool
 
 
 def test_a_grown_network_starts_where_it_was(tiny_weights):

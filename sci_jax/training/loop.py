@@ -16,6 +16,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from sci_jax.atomic import PathLike
@@ -232,6 +233,7 @@ class Run:
         self.clock.skip()
         with (
             _deferred_signals() as signals,
+            threadpool_limits(1, "blas"),  # each CPU device calls LAPACK for SOAP, and their threads would spin
             contextlib.closing(self.loader.batches(position.step)) as batches,
             tqdm(
                 None, name, 1, initial=spent, bar_format=layout, smoothing=0.05, disable=not is_leader() or None
