@@ -187,3 +187,23 @@ def test_format_1_checkpoints_still_resume(tmp_path):
     result = load_file(folder / "weights.safetensors")
     for name, expected in load_file(folder / "finished.safetensors").items():
         np.testing.assert_allclose(result[name], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("part", "field", "default"), [("model", "width", 4), ("refiner", "rounds", 1)])
+def test_a_run_from_before_a_field_was_added_resumes_only_with_its_default(part, field, default, tmp_path):
+    config = get_config("refiner")
+    config.refiner.rounds = 1
+    config.schedule = ("a",)
+    config.stages.a.steps = 4
+    train_and_evaluate(config, tmp_path)
+    recorded = json.loads((tmp_path / "config.json").read_text())
+    del recorded[part][field]
+    (tmp_path / "config.json").write_text(json.dumps(recorded))
+
+    config[part][field] = default + 1
+    with pytest.raises(InputError, match=f"another {part}"):
+        train_and_evaluate(config, tmp_path)
+    config[part][field] = default
+    config.stages.a.steps = 6
+    train_and_evaluate(config, tmp_path)
+    assert (tmp_path / "checkpoints" / "stage-0-step-6").is_dir()

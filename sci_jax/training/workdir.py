@@ -14,6 +14,7 @@ from tensorboardX import SummaryWriter
 
 from sci_jax.atomic import atomic_path, check_output, write_errors, write_json
 from sci_jax.errors import InputError
+from sci_jax.models import build_model, build_refiner
 
 WEIGHTS_NAME = "weights.safetensors"
 CONFIG_NAME = "config.json"
@@ -26,6 +27,14 @@ def _state_layout(config: Mapping[str, Any]) -> dict[str, Any]:
     listed = [[name, stages[name]["optimizer"], stages[name]["trains"]] for name in config["schedule"]]
     layout = {"model": config["model"], "refiner": config.get("refiner", {}), "list of stages": listed}
     return json.loads(json.dumps(layout))
+
+
+def _is_same(part: str, before: Any, now: Any) -> bool:
+    """A field that its method has gained since the run began counts as its default."""
+    if before != now and part in ("model", "refiner") and before.get("name") == now.get("name"):
+        build = build_model if part == "model" else build_refiner
+        return build(before) == build(now)
+    return before == now
 
 
 def check_unused(folder: Path) -> None:
@@ -46,7 +55,7 @@ def methods_to_resume(folder: Path, config: Mapping[str, Any]) -> dict[str, Any]
     if same_start and config["init_from"] == "shipped":
         del now["model"], now["refiner"]  # a later release may ship another size
     for part in now:
-        if before[part] != now[part]:
+        if not _is_same(part, before[part], now[part]):
             other = f"another {part}, {before[part]}, not {now[part]}"
             raise InputError(f"{folder}: was made with {other}; use a new work directory")
     return {part: before[part] for part in ("model", "refiner")}
