@@ -24,6 +24,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.refiner = ConfigDict({"name": "steered"})
     for field in ("rounds", "channels", "depth", "token", "coarse_channels"):
         config.refiner[field] = placeholder(int)
+    config.refiner.update(neighbours=placeholder(tuple), window=placeholder(tuple), preconditioned=placeholder(bool))
     config.stages.main = stage = stage_config(
         trains="refiner/", loss="log_mse", optimizer="muon", rate=8e-3, warmup_steps=50, minutes=10.0, long_rounds=15
     )
