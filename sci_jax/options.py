@@ -105,7 +105,7 @@ _micrometres = functools.partial(quantity, MICROMETRES)
 class ModelOptions(TypedDict, total=False):
     """Which method runs."""
 
-    method: Annotated[str, Option("NAME", "default (or ctm), the weights file's; or gap-tv, the baseline", "default")]
+    method: Annotated[str, Option("NAME", "default (or ctm); ctm-sci, the paper's network; or gap-tv", "default")]
     weights: Annotated[PathLike | None, Option("PATH", "a weights file, in place of the shipped one")]
     phases: Annotated[int | None, whole("N", "stop after N phases, or GAP-TV's iterations: faster, coarser", 1, 1000)]
     refine: Annotated[int | None, whole("ROUNDS", "the refiner's rounds, in place of the file's; 0 for none", 0, 1000)]

@@ -65,7 +65,7 @@ class Grey(Model):
 
 def test_a_registered_model_without_weights_is_a_method():
     assert sci_jax.reconstruct(0.5 * MASK.sum(0), MASK, method="grey", gain=1).frames == pytest.approx(0.5)
-    with pytest.raises(InputError, match=r"one of default, ctm, gap-tv, .*grey"):
+    with pytest.raises(InputError, match=r"one of default, ctm, ctm-sci, gap-tv, .*grey"):
         sci_jax.Reconstructor(method="compact")
 
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 import sci_jax
 from experiments import compact_reference
 from sci_jax.models import PaperNetwork
-from sci_jax.models.weights import SHIPPED, load_weights, save_weights
+from sci_jax.models.weights import SHIPPED, SHIPPED_CTM_SCI, load_weights, save_weights
 from tests.helpers import DATA, random_snapshot, random_weights
 
 
@@ -32,12 +32,15 @@ def test_format_1_files_still_give_their_results(name):
 
 def test_shipped_weights_are_small():
     assert sum(path.stat().st_size for path in SHIPPED.parent.iterdir()) < 30e6
+    assert SHIPPED_CTM_SCI.stat().st_size < 10e6
 
 
-def test_shipped_weights_pass_the_check_that_loading_spares_them(tmp_path):
-    (copy := tmp_path / "copy.safetensors").write_bytes(SHIPPED.read_bytes())
+@pytest.mark.parametrize(("method", "file"), [("default", SHIPPED), ("ctm-sci", SHIPPED_CTM_SCI)])
+def test_shipped_weights_pass_the_check_that_loading_spares_them(method, file, tmp_path):
+    (copy := tmp_path / "copy.safetensors").write_bytes(file.read_bytes())
     run = sci_jax.Reconstructor(weights=copy)
-    assert run.compiled.model == sci_jax.Reconstructor().compiled.model and run.compiled_refiner
+    assert run.compiled.model == sci_jax.Reconstructor(method=method).compiled.model
+    assert bool(run.compiled_refiner) == (method == "default")
 
 
 def rewritten(change_tensors=lambda tensors: None, **header):

@@ -15,7 +15,7 @@ _FILE_ARGUMENTS = ("input", "mask", "weights", "plugin", "dark", "white", "bad_p
 
 def input_files(arguments: Namespace) -> list[Path]:
     """Everything that the command may read, so that no output replaces it."""
-    return files_read([SHIPPED, *(getattr(arguments, name, None) for name in _FILE_ARGUMENTS)])
+    return files_read([SHIPPED.parent, *(getattr(arguments, name, None) for name in _FILE_ARGUMENTS)])
 
 
 def load_plugin(arguments: Namespace) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sci_jax.calibration import calibrate
 from sci_jax.errors import InputError, warn
-from sci_jax.inference.methods import weights_file
+from sci_jax.inference.methods import weights_files
 from sci_jax.io.capture import Capture
 from sci_jax.io.inputs import files_read
 from sci_jax.io.layout import read_snapshot
@@ -29,7 +29,7 @@ MARGIN = 16  # pixels around a region that are reconstructed with it, so that it
 
 
 def option_files(options: Options) -> list[Path]:
-    return files_read([weights_file(options), options["dark"], options["bad_pixels"]])
+    return files_read([*weights_files(options), options["dark"], options["bad_pixels"]])
 
 
 def _misfit(snapshots: SnapshotSource, mask: np.ndarray) -> InputError:

@@ -6,17 +6,24 @@ import jax.numpy as jnp
 
 from sci_jax.atomic import PathLike
 from sci_jax.errors import InputError, about
-from sci_jax.models import Estimate, GroupRefiner, Model, Refiner, Runtime
+from sci_jax.models import Estimate, GroupRefiner, Model, PaperNetwork, Refiner, Runtime
 from sci_jax.models.base import MODELS
-from sci_jax.models.weights import SHIPPED, load_refiner, load_weights
+from sci_jax.models.weights import SHIPPED, SHIPPED_CTM_SCI, load_refiner, load_weights
 from sci_jax.options import ModelOptions
 from sci_jax.types import Frames, NoiseLevels, Snapshots, Weights
 
-FROM_FILE = ("default", "ctm")  # two names for whatever the weights file holds; the other methods have no weights
+FROM_FILE = ("default", "ctm", "ctm-sci")  # the first two are one method; those not listed have no weights
 
 
 def weights_file(options: ModelOptions) -> PathLike:
-    return options.get("weights") or SHIPPED
+    """The one that is named, or else the one that is shipped for the method."""
+    return options.get("weights") or (SHIPPED_CTM_SCI if options.get("method") == "ctm-sci" else SHIPPED)
+
+
+def weights_files(options: ModelOptions) -> list[PathLike]:
+    """All that the method may read, in the order in which they are asked for a refiner."""
+    borrows_refiner = options.get("method") == "ctm-sci" and options.get("refine")
+    return [weights_file(options), SHIPPED] if borrows_refiner else [weights_file(options)]
 
 
 def load_model(options: ModelOptions, runtime: Runtime) -> tuple[Model, Weights]:
@@ -26,7 +33,9 @@ def load_model(options: ModelOptions, runtime: Runtime) -> tuple[Model, Weights]
     if method not in names:
         raise InputError(f"method must be one of {', '.join(names)}, not {method!r}")
     if method in FROM_FILE:
-        model, weights = load_weights(options["weights"], runtime)
+        model, weights = load_weights(weights_file(options), runtime)
+        if method == "ctm-sci" and not isinstance(model, PaperNetwork):
+            raise InputError(f"{options['weights']}: holds another network than CTM-SCI; leave out --method")
     elif options["weights"] is None:
         model = MODELS.build({"name": method}, runtime)
         weights = {}
@@ -40,7 +49,9 @@ def choose_refiner(options: ModelOptions, runtime: Runtime) -> tuple[Refiner, We
     """The weights file's refiner, unless `phases` cuts its model short. Rounds that are asked for always get one."""
     if options["refine"] == 0:
         return None
-    stored = load_refiner(options["weights"], runtime) if options["method"] in FROM_FILE else None
+    stored = None
+    for file in weights_files(options) if options["method"] in FROM_FILE else ():
+        stored = stored or load_refiner(file, runtime)
     if options["refine"] is None:
         return stored if options["phases"] is None else None
     refiner, weights = stored or (GroupRefiner(runtime=runtime), {})

@@ -18,6 +18,7 @@ from sci_jax.types import Weights
 
 FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
+SHIPPED_CTM_SCI = SHIPPED.with_name("ctm-sci.safetensors")
 _KEY = "sci_jax"  # a single entry, since safetensors writes several in no fixed order
 REFINER_PREFIX = "refiner/"
 
@@ -59,8 +60,8 @@ def check_weights(model: Method, weights: Weights) -> None:
 
 
 def _check_unless_shipped(path: PathLike, method: Method, weights: Weights) -> None:
-    """The check traces the method, which would delay every start. A test checks the shipped file."""
-    if path != SHIPPED:
+    """The check traces the method, which would delay every start. A test checks the shipped files."""
+    if path not in (SHIPPED, SHIPPED_CTM_SCI):
         check_weights(method, weights)
 
 

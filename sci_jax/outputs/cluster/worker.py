@@ -17,7 +17,7 @@ import sci_jax
 from sci_jax.errors import CaptureWarning, InputError
 from sci_jax.inference import Reconstructor, enable_compilation_cache
 from sci_jax.inference.calibrated_capture import CalibratedCapture
-from sci_jax.inference.methods import weights_file
+from sci_jax.inference.methods import weights_files
 from sci_jax.io.contents import Contents
 from sci_jax.io.layout import Stack
 from sci_jax.machine import keep_freed_memory
@@ -29,19 +29,21 @@ from sci_jax.outputs.video import NO_UNCERTAINTY
 _ONE_AT_A_TIME = threading.Lock()  # a range already uses all of a worker's cores
 
 
-def versions(weights: Path) -> dict[str, str]:
+def versions(options: Options) -> dict[str, str]:
     """All that must be alike on every machine. Two commits may share a version number, so the code counts."""
     files = [file for file in sorted(Path(sci_jax.__file__).parent.rglob("*.py")) if file.parent.name != "configs"]
     code = digest(*(file.read_text("utf-8").encode() for file in files))
+    weights = map(Path, weights_files(options))
+    digests = [digest(file.read_bytes())[:8] if file.is_file() else f"none at {file}" for file in weights]
     return {
         "version of sci-jax": f"{sci_jax.__version__} ({code[:8]})",
         "version of JAX": jax.__version__,
-        "set of weights": digest(weights.read_bytes())[:8] if weights.is_file() else f"none at {weights}",
+        "set of weights": " and ".join(digests),
     }
 
 
 def check_versions(expected: dict[str, str], options: Options, dask_worker: Worker) -> None:
-    for what, found in versions(Path(weights_file(options))).items():
+    for what, found in versions(options).items():
         if found != expected[what]:
             where = f"worker {dask_worker.name} at {dask_worker.address}"
             raise InputError(f"{where} has another {what}: {found}, where this machine has {expected[what]}")
@@ -72,7 +74,7 @@ class Plan(WorkerPlugin):
         unopened = copy.copy(capture)
         del unopened.snapshots
         options = options | Options(weights=options["weights"] and os.path.abspath(options["weights"]))
-        expected = versions(Path(weights_file(options)))
+        expected = versions(options)
         source = stack.variable.path.absolute(), stack.variable.name, stack.order
         name = f"sci-jax {folder.path}"
         run = os.urandom(8).hex()
