@@ -50,8 +50,9 @@ def choose_refiner(options: ModelOptions, runtime: Runtime) -> tuple[Refiner, We
     if options["refine"] == 0:
         return None
     stored = None
-    for file in weights_files(options) if options["method"] in FROM_FILE else ():
-        stored = stored or load_refiner(file, runtime)
+    if options["method"] in FROM_FILE:
+        for file in weights_files(options):
+            stored = stored or load_refiner(file, runtime)
     if options["refine"] is None:
         return stored if options["phases"] is None else None
     refiner, weights = stored or (GroupRefiner(runtime=runtime), {})
