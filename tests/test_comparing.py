@@ -11,11 +11,13 @@ import scipy.io
 
 import sci_jax
 from sci_jax import InputError
+from sci_jax.evaluation.compare import Comparison
 from sci_jax.evaluation.protocol import run_scene
 from sci_jax.evaluation.saved_results import find_result
 from sci_jax.evaluation.tables import write_table
 from sci_jax.io.scenes import Scene
 from sci_jax.io.writers import write_videos
+from sci_jax.models.weights import SHIPPED
 
 MASK = sci_jax.random_mask((4, 32, 40))
 SCORES = {"psnr": 30.123, "ssim": 0.9, "seconds": 6, "snapshots": 3}
@@ -65,6 +67,13 @@ def test_a_result_that_overshoots_is_not_taken_for_bytes(truth, cli):
     np.save("one.npy", frames)
     cli("evaluate", "scenes/dog_cacti.npz", "--results", "Net=one.npy", "--results-only", "--json", "scores.json")
     assert report()["mean"]["psnr"] == pytest.approx(-10 * np.log10(64 / (32 * 40)))
+
+
+def test_the_record_names_the_weights_of_a_borrowed_refiner():
+    runs = {"alone": {"method": "ctm-sci"}, "refined": {"method": "ctm-sci", "refine": 2}}
+    methods = Comparison({}, runs, {}, {}).record({name: {"dog": SCORES} for name in runs}, None)["methods"]
+    assert methods["alone"]["borrowed_weights_sha256"] == []
+    assert methods["refined"]["borrowed_weights_sha256"] == [hashlib.sha256(SHIPPED.read_bytes()).hexdigest()]
 
 
 def test_several_runs_are_recorded_saved_and_drawn(truth, cli, tiny_weights, tmp_path):

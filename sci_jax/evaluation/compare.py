@@ -13,7 +13,7 @@ from sci_jax.evaluation import provenance
 from sci_jax.evaluation.protocol import Scores, mean_scores, run_scene, score_frames
 from sci_jax.evaluation.saved_results import find_result, read_result
 from sci_jax.inference import Reconstructor
-from sci_jax.inference.methods import weights_file
+from sci_jax.inference.methods import weights_files
 from sci_jax.io.scenes import Scene, read_scene
 from sci_jax.options import Options, SceneOptions
 from sci_jax.physics.lab_camera import LabCamera
@@ -62,8 +62,9 @@ class Comparison:
         sources: dict[str, dict[str, Any]] = {method: {"results": spec} for method, spec in self.saved.items()}
         for method, options in self.runs.items():
             has_weights = Reconstructor(**options).compiled.model.has_weights
-            weights = provenance.sha256(weights_file(options)) if has_weights else None
-            sources[method] = {"options": options, "weights_sha256": weights}
+            own, *borrowed = map(provenance.sha256, weights_files(options))
+            sources[method] = {"options": options, "weights_sha256": own if has_weights else None}
+            sources[method]["borrowed_weights_sha256"] = borrowed
         return {
             **next(iter(report.values())),
             "methods": {method: report[method] | sources[method] for method in report},
