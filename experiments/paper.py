@@ -23,6 +23,7 @@ from sci_jax.evaluation.protocol import Scores, find_scenes, mean_scores, run_sc
 from sci_jax.inference import enable_compilation_cache
 from sci_jax.io.scenes import Scene, read_scene
 from sci_jax.main import load_config
+from sci_jax.models import PaperNetwork
 from sci_jax.options import ModelOptions
 from sci_jax.outputs.drawing import save_page
 from sci_jax.ranges import middle_of
@@ -76,11 +77,11 @@ class Study:
         config.model.update(model)
         config.data.source = self.arguments.clips
         config.camera.mask = str(self.files[0])
-        if not config.model.uncertainty:  # one stage, with the steps of all three
+        if not config.model.uncertainty:
+            # One stage, with the work of all three. The estimator is as large as one of the whole network's phases.
             only = ConfigDict(config.stages.phases.to_dict())
-            only.update(
-                start="", rate=config.stages.mean.rate, steps=sum(stage.steps for stage in config.stages.values())
-            )
+            only.steps += (config.stages.mean.steps + config.stages.variance.steps) // PaperNetwork.phases
+            only.update(start="", rate=config.stages.mean.rate)
             config.stages.phases = only
             config.schedule = ("phases",)
         folder = self.folder / name.replace(" ", "-")
