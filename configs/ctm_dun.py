@@ -4,8 +4,8 @@
 
 full    the paper's size and schedule: days on GPUs. Published score 36.52 dB; we have not run it to the end.
 davis   full, on all 90 scenes of DAVIS 2017 through TFDS.
-cpu     64 channels and one block, for any mask: six hours or more with JAX_NUM_CPU_DEVICES=2.
-small   32 channels and one block, for any mask: under half an hour on a CPU. It needs no clips.
+cpu     64 channels and one block, under fresh masks: six hours or more with JAX_NUM_CPU_DEVICES=2.
+small   32 channels and one block, under fresh masks: under half an hour on a CPU. It needs no clips.
 tiny    a check of the pipeline in a few CPU minutes.
 (none)  full on an accelerator, small without one.
 """
@@ -64,8 +64,9 @@ def _for_a_cpu(config: ConfigDict, variant: str) -> None:
     else:
         config.model.update(channels=64, heads=2)
         config.batch = 4
+        config.camera.ideal_share = 0.5
         config.data.update(needs_source=True, crop=40, bayer_planes=True)
-        config.data.update(frames=(8, 3, 12, 22), frame_shares=(0.8, 0.06, 0.07, 0.07))
+        config.data.update(frames=(8, 2, 4, 16), frame_shares=(0.66, 0.09, 0.09, 0.16))
         config.data.update(synthetic_clips=2000, slowed_clips=1500, scientific_clips=300)
         config.validation.every = 2000
         mean.update(steps=10_000, rate=0.05)
