@@ -3,7 +3,7 @@
     python -m sci_jax.main --config configs/refiner.py[:VARIANT] --config.data.source=CLIPS
 
 (none)  ten minutes on a GPU. Not yet run.
-cpu     the same data in small batches, for two CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
+cpu     the same data in small batches, for over eight CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
 tiny    a check of the pipeline in a few CPU minutes.
 
 The network is that of --config.init_from, by default the shipped one. If that file holds a steered refiner, training
@@ -32,12 +32,13 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.update(frames=(8, 8, 2, 4, 14, 36), snapshots=(1, 3, 2, 1, 1, 1))
     config.data.frame_shares = (0.62, 0.1, 0.03, 0.05, 0.14, 0.06)
     config.data.update(synthetic_clips=3000, slowed_clips=2400, scientific_clips=1800)
+    config.camera.ideal_share = 0.15
     config.validation.every = 1000
     if variant == "cpu":
         config.update(batch=2, checkpoint_every=100)
         config.data.update(synthetic_clips=750, slowed_clips=600, scientific_clips=450)
         config.validation.every = 500
-        stage.update(rate=1e-3, minutes=120.0)
+        stage.update(rate=4e-3, minutes=500.0)
     elif variant == "tiny":
         config.update(batch=1, log_every=5)
         config.data.update(crop=32, frames=(8,), snapshots=(1,), frame_shares=(1.0,))

@@ -21,7 +21,7 @@ from sci_jax.training.losses import LOSSES
 from sci_jax.training.step import TrainState, jit_step, trained_part, updated
 from sci_jax.types import Weights
 
-CUT_SHORT = 0.1  # of the examples start from an earlier phase, as they do under `--phases`
+CUT_SHORT = 0.2  # of the examples start from an earlier phase, as they do under `--phases`
 
 
 def _first_estimates(model: Model, weights: Weights, recordings: Recording, keys: Array) -> Estimate:

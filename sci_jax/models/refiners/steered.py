@@ -28,7 +28,7 @@ from sci_jax.types import Features, Frames, Snapshots, Video
 FINE_INPUTS = 9
 SMOOTH_INPUTS = 3
 OUTPUTS = 6
-WARP_TAPS = 6  # four would blur the detail that a neighbour should bring
+WARP_TAPS = 4  # of a Lanczos filter; six score the same on held-out clips
 SETTLING_STEPS = 4.0  # before training, σ falls most of the way in this many steps
 QUIET_CHANGE = 6e-4  # a round that changes less than this everywhere is the last
 QUIET_SHARE_OF_NOISE = 0.22
