@@ -21,10 +21,12 @@ from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.progress import Progress, progress
 from sci_jax.inference.refinement import Refined, neighbours_in_window, with_their_windows
 from sci_jax.inference.result import Reconstruction, white_of
+from sci_jax.inference.separable_start import SeparableStart
 from sci_jax.inference.stage import Counted, Stage, with_answers
 from sci_jax.inference.tiling import Tiled, refiner_tiling
 from sci_jax.io.capture import Capture
 from sci_jax.options import Options, checked
+from sci_jax.physics.geometry import Shear
 from sci_jax.physics.masks import as_array
 from sci_jax.types import Answer, Job
 
@@ -139,6 +141,9 @@ class Reconstructor:
         is_one_job = len(capture.snapshots) == len(capture.camera.mask) == ensemble == 1
         grey: Stage = Ensemble(Tiled(network, self.compiled.tiling(tile, is_one_job, tile_voxels)), ensemble)
         if second:
+            camera = capture.camera
+            if isinstance(capture.geometry, Shear) and not camera.sensor.bayer:
+                grey = SeparableStart(grey, capture.geometry, lambda n: camera.runs_backwards(capture.numbers[n]))
             refiner = Counted(second.map, advance, 1 - network_weight)
             grey = Refined(grey, Tiled(refiner, lambda shape: refiner_tiling(shape, tile)), self.options["context"])
         return Colour(grey, capture.camera.sensor.bayer if model.takes_luma_pass else None)
