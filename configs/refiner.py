@@ -22,9 +22,10 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.update(init_from="shipped", batch=16, checkpoint_every=1000, weights_dtype="float16")
     config.refiner = ConfigDict({"name": "steered"})
-    for field in ("rounds", "channels", "depth", "token", "coarse_channels"):
+    for field in ("rounds", "members", "channels", "depth", "token", "coarse_channels"):
         config.refiner[field] = placeholder(int)
-    config.refiner.update(neighbours=placeholder(tuple), window=placeholder(tuple), preconditioned=placeholder(bool))
+    config.refiner.update(neighbours=placeholder(tuple), window=placeholder(tuple))
+    config.refiner.update(preconditioned=placeholder(bool), interpolates_motion=placeholder(bool))
     config.stages.main = stage = stage_config(
         trains="refiner/", loss="log_mse", optimizer="muon", rate=8e-3, warmup_steps=50, minutes=10.0, long_rounds=15
     )

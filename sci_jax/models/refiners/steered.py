@@ -22,6 +22,7 @@ from sci_jax.models.refiners.admm import Problem, State, StepParameters, data_st
 from sci_jax.models.refiners.base import register_refiner
 from sci_jax.models.refiners.plain import GroupRefiner
 from sci_jax.models.refiners.steering import Steering, compressed, within
+from sci_jax.models.refiners.velocity_search import with_missed_velocities
 from sci_jax.physics.operator import sum_frames
 from sci_jax.types import Features, Frames, Snapshots, Video
 
@@ -120,6 +121,7 @@ class SteeredRefiner(GroupRefiner):
     stops_early: bool = True  # once the frames no longer change, as in a dark or blank tile
     neighbours: tuple[int, ...] = ()  # frames at these offsets are shown to the network, moved along the optical flow
     preconditioned: bool = False  # the data step makes up for a grey mask's low contrast
+    interpolates_motion: bool = False  # the start under any regular code is interpolated, and only where things move
     round_cost: ClassVar[float] = 0.5
 
     def __post_init__(self) -> None:
@@ -152,7 +154,8 @@ class SteeredRefiner(GroupRefiner):
     def __call__(self, y: Snapshots, mask: Frames, noise: Snapshots, first: Estimate) -> Estimate:
         if self.is_initializing():
             return first  # `setup` has made the weights
-        first = first._replace(frames=special_masks.raster_code_start(first.frames, y, mask))
+        code_start = special_masks.regular_code_start if self.interpolates_motion else special_masks.raster_code_start
+        first = first._replace(frames=code_start(first.frames, y, mask))
         key = jax.random.key(0, impl="threefry2x32")
         problem = Problem.around(first, y, mask, noise)
 
@@ -199,6 +202,8 @@ class SteeredRefiner(GroupRefiner):
     ) -> tuple[SteeredState, Estimate]:
         flow = state.flow
         if flow is not None:
+            measured = jax.lax.stop_gradient((problem.y, problem.mask, deviation_of(first)))
+            flow = jax.lax.cond(number == 0, with_missed_velocities, lambda flow, *_: flow, flow, *measured)
             flow = optical_flow.improved(*jax.lax.stop_gradient((_as_video(state.admm.frames), flow)))
             motions = optical_flow.motions_to(flow, self.neighbours)
         matches, aggregation_weights = self.match(jax.random.fold_in(key, number), state.admm.frames, flow)
