@@ -39,7 +39,7 @@ def get_config(variant: str = "") -> ConfigDict:
         config.update(batch=2, checkpoint_every=100)
         config.data.update(synthetic_clips=750, slowed_clips=600, scientific_clips=450)
         config.validation.every = 500
-        stage.update(rate=4e-3, minutes=500.0)
+        stage.update(rate=2.2e-3, minutes=500.0)
     elif variant == "tiny":
         config.update(batch=1, log_every=5)
         config.data.update(crop=32, frames=(8,), snapshots=(1,), frame_shares=(1.0,))

@@ -18,6 +18,7 @@ from sci_jax.types import Frames, NoiseLevels, Snapshots, Video
 Crops = UInt8[Array, "snapshot time side side"]
 
 MOST_BOOST = 12.0
+BRIGHTENED_SHARE = 0.2
 PHOTON_COUNTING_SHARE = 0.06
 
 
@@ -37,10 +38,13 @@ def _vary_tone(draw: RandomStream, crops: Crops) -> Frames:
 
 
 def _brighten(draw: RandomStream, scene: Frames) -> Frames:
-    """Calibration brings the brightest 5x5 mean of y near white, so small moving lights reach a method far above 1."""
+    """Calibration brings the brightest 5x5 mean of y near white, so small moving lights first come far above 1.
+
+    Inference then dims them, so only some examples are that bright.
+    """
     white = jax.lax.reduce_window(scene.mean(1), 0.0, jax.lax.add, (1, 5, 5), (1, 1, 1), "VALID").max() / 25
     boost = jnp.clip(draw.between(0.5, 1) / (white + 1e-3), 1, MOST_BOOST)
-    return scene * jnp.where(draw.chance(jnp.where(white < 0.5 * scene.max(), 0.75, 0.2)), boost, 1)
+    return scene * jnp.where(draw.chance(BRIGHTENED_SHARE), boost, 1)
 
 
 def _local_mean(y: Snapshots) -> Snapshots:
