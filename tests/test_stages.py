@@ -8,6 +8,7 @@ from hypothesis import given, strategies as st
 
 from sci_jax import physics
 from sci_jax.inference.colour import Colour
+from sci_jax.inference.dimming import Dimmed, RetriedDimmer
 from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.refinement import Refined
 from sci_jax.inference.stage import Counted, split_and_join
@@ -171,3 +172,28 @@ def test_the_shares_of_a_whole_chain_add_up_to_its_snapshots():
     refiner = Tiled(Counted(Fake(), shares.append, 0.75), lambda shape: refiner_tiling(shape, 64))
     assert len(list(Colour(Refined(network, refiner), "rggb")(jobs))) == 3
     assert sum(shares) == pytest.approx(3) and max(shares) < 0.2
+
+
+def lights(background, peak):
+    y = np.full((8, 8), background, np.float32)
+    y[3, 3] = peak
+    first = Answer(np.stack([y, y]), np.full((2, 8, 8), 0.16, np.float32))
+    return Job(y, np.ones((2, 8, 8), np.float32), 0.4, np.full_like(y, 0.8), first)
+
+
+LIGHTS = [lights(0, 1.2), lights(0, 4), lights(0.4, 4)]  # only the second is both dark and too bright
+
+
+def test_only_bright_lights_on_black_are_refined_dimmer_and_they_come_back_at_their_scale():
+    inner = Fake(lambda job: job.first)
+    for job, answer in zip(LIGHTS, Dimmed(inner)(LIGHTS), strict=True):
+        np.testing.assert_array_equal(answer, job.first)
+    seen = [(job.y.max(), job.noise, job.pixel_noise.max(), job.first.variance.max()) for job in inner.jobs]
+    np.testing.assert_allclose(seen, [(1.2, 0.4, 0.8, 0.16), (1, 0.1, 0.2, 0.01), (4, 0.4, 0.8, 0.16)], 1e-6)
+
+
+def test_a_network_solves_them_again_and_the_second_answer_counts():
+    inner = Fake(lambda job: Answer(np.stack(2 * [job.y.clip(0, 2)]), None))
+    answers = RetriedDimmer(inner)(job._replace(first=None) for job in LIGHTS)
+    assert [answer.frames.max() for answer in answers] == pytest.approx([1.2, 4, 2])
+    assert [job.share for job in inner.jobs] == [1, 1, 1, 0]

@@ -33,7 +33,7 @@ def _dimmed(job: Job) -> Job:
 
 
 @dataclasses.dataclass(frozen=True)
-class RepeatedDimmer:
+class RetriedDimmer:
     """For a network: a job whose answer shows such lights is solved once more."""
 
     inner: Stage

@@ -17,7 +17,7 @@ from sci_jax.errors import InputError, warn
 from sci_jax.inference.calibrated_capture import CalibratedCapture, Measurement
 from sci_jax.inference.colour import Colour
 from sci_jax.inference.compiled import compiled_method
-from sci_jax.inference.dimming import Dimmed, RepeatedDimmer
+from sci_jax.inference.dimming import Dimmed, RetriedDimmer
 from sci_jax.inference.ensemble import Ensemble
 from sci_jax.inference.progress import Progress, progress
 from sci_jax.inference.refinement import Refined, neighbours_in_window, with_their_windows
@@ -143,7 +143,7 @@ class Reconstructor:
         grey: Stage = Ensemble(Tiled(network, self.compiled.tiling(tile, is_one_job, tile_voxels)), ensemble)
         if second:
             camera = capture.camera
-            grey = RepeatedDimmer(grey)
+            grey = RetriedDimmer(grey)
             if isinstance(capture.geometry, Shear) and not camera.sensor.bayer:
                 grey = SeparableStart(grey, capture.geometry, lambda n: camera.runs_backwards(capture.numbers[n]))
             refiner = Tiled(Counted(second.map, advance, 1 - network_weight), lambda shape: refiner_tiling(shape, tile))
