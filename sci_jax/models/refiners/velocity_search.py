@@ -14,7 +14,7 @@ from sci_jax.models.filters import blur
 from sci_jax.models.refiners.optical_flow import CELL, Flow
 from sci_jax.types import Frames, Snapshots
 
-Windows = Float[Array, "*any window_row window_column height width"]
+WindowPictures = Float[Array, "*any window_row window_column height width"]
 
 WINDOW = 48
 LAGS = 3  # frames up to this far apart are correlated
@@ -28,7 +28,7 @@ def _starts(length: int) -> np.ndarray:
     return np.linspace(0, max(length - WINDOW, 0), math.ceil(length / WINDOW)).astype(int)
 
 
-def _windows(pictures: Array) -> Windows:
+def _windows(pictures: Array) -> WindowPictures:
     height, width = pictures.shape[-2:]
     rows = jnp.stack([pictures[..., i : i + WINDOW, :] for i in _starts(height)], -3)
     return jnp.stack([rows[..., j : j + WINDOW] for j in _starts(width)], -3)
@@ -53,7 +53,7 @@ def window_velocities(
     of_frames, of_codes = (jnp.fft.rfft2(each) for each in (codes * detail[:, None], codes))
     autocorrelation = jnp.fft.irfft2(jnp.abs(jnp.fft.rfft2(detail)) ** 2, size) / math.prod(size)
 
-    def correlation(spectra: Array, lag: int) -> Windows:
+    def correlation(spectra: Array, lag: int) -> WindowPictures:
         return jnp.fft.irfft2((spectra[:, :-lag].conj() * spectra[:, lag:]).sum(1), size)
 
     pairs = {lag: mask.shape[1] - lag for lag in range(1, min(LAGS + 1, mask.shape[1]))}
