@@ -28,7 +28,7 @@ def test_the_picture_is_that_of_dense_least_squares(step, axis, frames):
     matrix = np.reshape(columns, (99, -1)).T
     expected = np.linalg.solve(matrix.T @ matrix + 0.3 * np.eye(99), matrix.T @ y.ravel() + 0.3 * prior.ravel())
     found = best_picture(Shear(step, "yx".index(axis), frames=frames), y, weights, prior, 0.3)
-    np.testing.assert_allclose(found.ravel(), expected, atol=1e-4)
+    np.testing.assert_allclose(found.ravel(), expected, atol=2e-4)
 
 
 def with_errors(truth, deviation):
@@ -53,6 +53,14 @@ def test_a_good_answer_for_a_moving_scene_is_left_alone(mask):
     first = with_errors(truth, 0.03)
     mixed = mixed_with_fit(SHEAR, (truth * mask).sum(0), mask, *first)
     assert psnr(truth, mixed) > psnr(truth, first.frames) - 0.1
+
+
+def test_in_a_region_the_light_from_beyond_its_ends_is_not_taken_for_its_own():
+    truth, mask = (each[..., 20:74] for each in (SHEAR.spread(TARGET), MASK))
+    inside = SHEAR.spread(SHEAR.gather(np.ones_like(truth)))
+    first = with_errors(truth, 0.2)
+    mixed = mixed_with_fit(SHEAR, (truth * mask).sum(0), mask, np.where(inside, first.frames, truth), first.variance)
+    assert np.abs(mixed - truth)[mask * inside > 0].mean() < 0.03
 
 
 def test_a_black_snapshot_stays_black():

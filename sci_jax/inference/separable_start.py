@@ -47,6 +47,7 @@ def mixed_with_fit(shear: Shear, y: HostPicture, mask: HostVideo, frames: HostVi
 
     patterns = shear.gather(mask)
     registered = shear.gather(frames)
+    y = y - (mask * (frames - shear.spread(registered))).sum(0)  # a region also gets light from beyond its ends
     spectrum = registered.mean((1, 2))
     picture = registered.mean(0)
     held_out = np.random.default_rng(0).random(y.shape) < HELD_OUT_SHARE
@@ -88,8 +89,6 @@ def best_picture(shear: Shear, y: HostPicture, weights: HostVideo, prior: HostPi
 
     Only pixels a whole number of steps apart meet on the sensor, so in that order the normal equations are banded.
     """
-    from scipy.linalg import solveh_banded
-
     target = (weights * shear.gather(np.broadcast_to(y, (len(weights), *y.shape)))).sum(0) + ridge * prior
     step = abs(shear.step)
     length = prior.shape[shear.axis]
@@ -100,11 +99,19 @@ def best_picture(shear: Shear, y: HostPicture, weights: HostVideo, prior: HostPi
         return rearrange(whole, "t h (w step) -> t (h step) w", step=step)
 
     lines = in_lines(weights if shear.step > 0 else weights[::-1])
-    frames, _, places = lines.shape
-    bands = np.zeros((min(frames, places), *lines.shape[1:]))
-    for k, band in enumerate(bands):
-        band[:, : places - k] = np.einsum("thw,thw->hw", lines[k:, :, : places - k], lines[: frames - k, :, k:])
-    bands[0] += ridge + 1e-6 * bands[0].max()  # so that rounding leaves the matrix definite
-    solved = solveh_banded(bands.reshape(len(bands), -1), in_lines(target[None]).ravel(), True, lower=True)
-    picture = rearrange(solved, "(h step w) -> h (w step)", step=step, w=places)[:, :length].astype(np.float32)
+    targets = in_lines(target[None])[0]
+    solved = np.stack([_solved_line(*line, ridge) for line in zip(lines.swapaxes(0, 1), targets, strict=True)])
+    picture = rearrange(solved, "(h step) w -> h (w step)", step=step)[:, :length].astype(np.float32)
     return picture if shear.axis else picture.T
+
+
+def _solved_line(weights: Float[np.ndarray, "time place"], target: np.ndarray, ridge: float) -> np.ndarray:
+    """Under a shear of one pixel, frame t puts place i where frame t − k puts place i + k."""
+    from scipy.linalg import solveh_banded
+
+    frames, places = weights.shape
+    bands = np.zeros((min(frames, places), places))
+    for k, band in enumerate(bands):
+        band[: places - k] = np.einsum("ti,ti->i", weights[k:, : places - k], weights[: frames - k, k:])
+    bands[0] += ridge + 1e-5 * bands[0].max()  # so that rounding leaves the matrix definite
+    return solveh_banded(bands, target, lower=True)
