@@ -28,7 +28,7 @@ def test_the_picture_is_that_of_dense_least_squares(step, axis, frames):
     matrix = np.reshape(columns, (99, -1)).T
     expected = np.linalg.solve(matrix.T @ matrix + 0.3 * np.eye(99), matrix.T @ y.ravel() + 0.3 * prior.ravel())
     found = best_picture(Shear(step, "yx".index(axis), frames=frames), y, weights, prior, 0.3)
-    np.testing.assert_allclose(found.ravel(), expected, atol=2e-4)
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-4)
 
 
 def with_errors(truth, deviation):

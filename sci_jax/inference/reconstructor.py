@@ -132,7 +132,7 @@ class Reconstructor:
                 yield result
 
     def _chain(self, capture: CalibratedCapture, tile_voxels: int, advance: Progress) -> Stage:
-        """The whole method: Colour(Refined(Ensemble(Tiled(network)), Tiled(refiner)))."""
+        """Colour(Refined(Ensemble(Tiled(network)), Tiled(refiner))), with the stages for special scenes."""
         model = self.compiled.model
         second = self.compiled_refiner
         ensemble = self.options["ensemble"]

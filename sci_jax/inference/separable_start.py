@@ -54,15 +54,16 @@ def mixed_with_fit(shear: Shear, y: HostPicture, mask: HostVideo, frames: HostVi
     if not (held_out.any() and spectrum.mean() > 0):
         return frames
     used_patterns = shear.gather(mask * ~held_out)
+    openness = np.square(patterns).mean(0) + 1e-4
     ridge = FIRST_RIDGE
     for _ in range(ALTERNATIONS):
         spectrum /= np.abs(spectrum).mean() + 1e-20
-        picture = best_picture(shear, y, spectrum[:, None, None] * used_patterns, _filled(picture, patterns), ridge)
+        picture = best_picture(shear, y, spectrum[:, None, None] * used_patterns, _filled(picture, openness), ridge)
         landed = shear.spread(patterns * picture)
         spectrum = _best_spectrum(y, landed * ~held_out)
         squared_errors = held_out * (y - np.tensordot(spectrum, landed, 1)) ** 2
         ridge = squared_errors[held_out].mean() / DETAIL_VARIANCE + LEAST_RIDGE
-    picture = best_picture(shear, y, spectrum[:, None, None] * patterns, _filled(picture, patterns), ridge)
+    picture = best_picture(shear, y, spectrum[:, None, None] * patterns, _filled(picture, openness), ridge)
 
     nearby_errors = gaussian_filter(squared_errors, 4) / HELD_OUT_SHARE
     of_fit = shear.gather(np.broadcast_to(nearby_errors, mask.shape)).mean(0)
@@ -71,11 +72,10 @@ def mixed_with_fit(shear: Shear, y: HostPicture, mask: HostVideo, frames: HostVi
     return frames + shear.spread(share * (spectrum[:, None, None] * picture - registered))
 
 
-def _filled(picture: HostPicture, patterns: HostVideo) -> HostPicture:
+def _filled(picture: HostPicture, openness: HostPicture) -> HostPicture:
     """Each pixel as the mean of those nearby that the mask lets through."""
     from scipy.ndimage import gaussian_filter
 
-    openness = np.square(patterns).mean(0) + 1e-4
     return gaussian_filter(openness * picture, 0.8) / gaussian_filter(openness, 0.8)
 
 

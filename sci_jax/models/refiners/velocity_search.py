@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from sci_jax.models.filters import blur
 from sci_jax.models.refiners.optical_flow import CELL, Flow
+from sci_jax.physics.operator import sum_frames
 from sci_jax.types import Frames, Snapshots
 
 WindowPictures = Float[Array, "*any window_row window_column height width"]
@@ -44,10 +45,10 @@ def window_velocities(
     y: Snapshots, mask: Frames
 ) -> tuple[Float[Array, "2 snapshot row column"], Float[Array, "snapshot row column"]]:
     """Each window's likeliest velocity, and by how many deviations it stands out from chance."""
-    exposure = mask.sum(1)
+    exposure = sum_frames(mask)
     detail = y - exposure * blur(y * exposure, 4) / (blur(exposure**2, 4) + 1e-6)
     detail = _windows(detail / jnp.sqrt(blur(detail**2, 9) + 1e-4))
-    codes = _windows(mask - mask.mean(1, keepdims=True))
+    codes = _windows(mask - exposure[:, None] / mask.shape[1])
     codes -= codes.mean((-2, -1), keepdims=True)
     size = detail.shape[-2:]
     of_frames, of_codes = (jnp.fft.rfft2(each) for each in (codes * detail[:, None], codes))
