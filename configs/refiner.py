@@ -22,7 +22,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.update(init_from="shipped", batch=16, checkpoint_every=1000, weights_dtype="float16")
     config.refiner = ConfigDict({"name": "steered"})
-    for field in ("rounds", "members", "channels", "depth", "token", "coarse_channels"):
+    for field in ("rounds", "members", "channels", "depth", "token", "coarse_channels", "unshared_rounds"):
         config.refiner[field] = placeholder(int)
     config.refiner.update(neighbours=placeholder(tuple), window=placeholder(tuple))
     config.refiner.update(preconditioned=placeholder(bool), interpolates_motion=placeholder(bool))

@@ -67,3 +67,10 @@ def test_small_objects_cover_little_and_mostly_leave_their_place_in_two_frames()
     rng = np.random.default_rng(0)
     covered = np.array([synthetic.with_small_objects(rng, np.full((3, 64, 64), 128, "u1")) != 128 for _ in range(20)])
     assert 0.01 < covered.mean() < 0.15 and (covered[:, 0] & covered[:, 2]).sum() < 0.4 * covered[:, 0].sum()
+
+
+def test_grain_is_faint_and_fresh_in_each_frame():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        grain = synthetic.with_grain(rng, np.full((2, 96, 96), 128, "u1")) - 128.0
+        assert 0.4 < grain.std() < 3.1 and abs(np.corrcoef(grain.reshape(2, -1))[0, 1]) < 0.15

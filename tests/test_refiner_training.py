@@ -17,7 +17,7 @@ from sci_jax.training import losses, train_and_evaluate
 from sci_jax.training.finetune import finetune
 from sci_jax.training.loop import Run
 from sci_jax.training.starts import first_refiner
-from tests.helpers import run_python
+from tests.helpers import random_weights, run_python
 from tests.small_run import Nudge, TwoLayer, get_config
 
 pytestmark = pytest.mark.filterwarnings("ignore:NO TRAINING DATA")
@@ -103,6 +103,19 @@ def test_set_fields_replace_a_stored_refiners_and_only_other_sizes_start_afresh(
     with pytest.warns(UserWarning, match="starts untrained"):
         refiner, weights = first_refiner(config, Runtime())
     assert (refiner.channels, refiner.depth) == (4, 1) and not weights["blocks.knobs"].any()
+
+
+def test_rounds_that_gain_networks_of_their_own_start_from_the_shared_ones(tmp_path):
+    model = TwoLayer()
+    stored = SteeredRefiner(channels=8, coarse_channels=0, depth=1, steps=1, unshared_rounds=1)
+    before = random_weights(stored.weight_shapes())
+    save_weights(tmp_path / "start", model, model.initial_weights(), refiner=(stored, before))
+    (config := refiner_config.get_config()).init_from = str(tmp_path / "start")
+    config.refiner.unshared_rounds = 3
+    own, shared = before["phases.blocks.decode.kernel"][0], before["blocks.decode.kernel"]
+    after = first_refiner(config, Runtime())[1]
+    np.testing.assert_array_equal(after["phases.blocks.decode.kernel"], [own, shared, shared])
+    np.testing.assert_array_equal(after["blocks.decode.kernel"], shared)
 
 
 def test_consecutive_snapshots_are_one_stretch_of_a_clip(tmp_path):

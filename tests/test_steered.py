@@ -64,6 +64,26 @@ def test_the_answer_is_the_mean_of_what_training_sees_in_the_last_rounds(video):
 
 
 @pytest.mark.slow
+def test_the_first_rounds_use_their_own_networks_and_later_ones_the_shared(video):
+    inputs = refiner_inputs(video[:8, 40:52, 40:52])
+    unshared = SMALL.clone(unshared_rounds=2)
+    weights = random_weights(unshared.weight_shapes(), 0.5)
+    start = SMALL.apply({"params": unflatten_dict(WEIGHTS, sep=".")}, inputs[-1], method="start")
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def one_round(refiner, weights, numbers):
+        variables = {"params": unflatten_dict(weights, sep=".")}
+        return refiner.apply(variables, *inputs, start, numbers, jax.random.key(0), method="advance")[1].frames
+
+    for number in range(4):
+        expected = {name: weights[name] for name in WEIGHTS}
+        if number < 2:
+            expected |= {name: weights[f"phases.{name}"][number] for name in WEIGHTS if f"phases.{name}" in weights}
+        numbers = np.array([number])
+        assert np.abs(one_round(unshared, weights, numbers) - one_round(SMALL, expected, numbers)).mean() < 1e-5
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("speck", [0, 0.5])
 def test_rounds_stop_on_a_dark_picture_but_not_for_one_speck_in_it(speck):
     mask = random_mask((4, 40, 40))[None]
@@ -111,12 +131,13 @@ def test_the_activation_is_silu_and_has_a_gradient_at_any_size():
     assert slopes == pytest.approx([0, 0, -0.088104, 0.5, 0.739961, 1, 1], abs=1e-5)
 
 
-def test_a_stored_steered_refiner_still_gives_its_result():
+@pytest.mark.parametrize("version", ["format2", pytest.param("format3", marks=pytest.mark.slow)])
+def test_a_stored_steered_refiner_still_gives_its_result(version):
     """Never regenerate these files: they stand for weights that users hold."""
-    refiner, weights = load_refiner(DATA / "format2" / "steered.safetensors")
+    refiner, weights = load_refiner(DATA / version / "steered.safetensors")
     truth = np.load(DATA / "format2" / "scenes.npz")["steered"]
     result = jax.jit(refiner.run)(weights, *refiner_inputs(truth, noise=0.02))
     # Rounding on another machine may swap the last member of a group.
-    assert np.abs(result[:2] - np.load(DATA / "format2" / "steered.npy")).mean((1, 2, 3, 4)) == pytest.approx(
+    assert np.abs(result[:2] - np.load(DATA / version / "steered.npy")).mean((1, 2, 3, 4)) == pytest.approx(
         [0, 0], abs=5e-4
     )

@@ -148,6 +148,7 @@ def test_losses_follow_their_formulas():
     each = np.log([0.01004, 0.09004]).mean(), np.log([0.04004, 0.36004]).mean()
     two_phases = Estimate(frames, phases=Estimate(np.stack([2 * frames, frames])))
     assert losses.log_mse(two_phases, truth) == pytest.approx(each[0] + 0.1 * each[1], rel=1e-5)
+    assert losses.LOSSES["anytime_log_mse"](two_phases, truth) == pytest.approx(each[0] + 0.6 * each[1], rel=1e-5)
 
 
 def test_muon_turns_each_phases_columns_by_the_rate_and_only_adam_changes_their_length():

@@ -58,7 +58,7 @@ BAD_FILES = {
     "not a whole safetensors": lambda good, path: path.write_bytes(good.read_bytes()[:-100]),
     "is a pickle": lambda good, path: path.write_bytes(pickle.dumps({"weights": [1, 2, 3]})),
     "sci-jax convert": lambda good, path: save_file(load_file(good), path),
-    "upgrade sci-jax": rewritten(format_version=3),
+    "upgrade sci-jax": rewritten(format_version=4),
     "--plugin": rewritten(model={"name": "someone's"}),
     "bad settings": rewritten(model={"name": "compact", "depth": 3}),
     "unknown refiner": rewritten(refiner={"name": "someone's"}),

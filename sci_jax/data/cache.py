@@ -18,7 +18,7 @@ Volume = UInt8[np.ndarray, "time height width"]
 Pyramid = list[Volume]  # one stretch of a clip at each scale, largest first
 Labelled = tuple[dict, Volume]
 
-LAYOUT_VERSION = 2  # raise it when the same inputs would give other volumes
+LAYOUT_VERSION = 3  # raise it when the same inputs would give other volumes
 
 
 def cached_volumes(folder: str, identity: object, make: Callable[[], Iterable[Labelled]]) -> list[Labelled]:

@@ -9,13 +9,14 @@ from tqdm import tqdm
 from sci_jax.data.cache import Labelled, Pyramid, Volume
 from sci_jax.data.scientific import scientific_clip
 from sci_jax.data.slow_motion import slowed_clip
-from sci_jax.data.synthetic import moving_layers, with_small_objects
+from sci_jax.data.synthetic import moving_layers, with_grain, with_small_objects
 from sci_jax.machine import usable_cores
 
 KINDS = ("layers", "slowed", "scientific")
 BATCH = 16  # clips from one random stream
 USUAL_FRAMES = 24  # most examples are short, so only some clips are as long as the longest
 LONG_EVERY = 4
+GRAINY_SHARE = 0.2
 
 
 def make_clips(
@@ -44,7 +45,7 @@ def make_clips(
             shrink = rng.choice([1, rng.uniform(1, 2.5)])
             pace = rng.choice([1, 1, 1, rng.uniform(1, 4)])
             video = moving_layers(rng, lambda: pick_picture(rng), side, length, shrink, pace)
-            return with_small_objects(rng, video) if rng.random() < 0.25 else video
+            return with_small_objects(rng, video) if rng.random() < 0.35 else video
         if kind == "scientific":
             return scientific_clip(rng, side, length, scenes)
         pyramid = moving[rng.integers(len(moving))]
@@ -54,7 +55,9 @@ def make_clips(
 
     def make_batch(first: int) -> list[Volume]:
         rng = np.random.default_rng([seed, count, first, KINDS.index(kind)])
-        return [make(rng, number) for number in range(first, min(first + BATCH, count))]
+        videos = [make(rng, number) for number in range(first, min(first + BATCH, count))]
+        share = 0 if kind == "scientific" else GRAINY_SHARE
+        return [with_grain(rng, video) if rng.random() < share else video for video in videos]
 
     pool = ThreadPoolExecutor(usable_cores())
     firsts = range(0, count, BATCH)

@@ -90,6 +90,13 @@ def with_small_objects(rng: np.random.Generator, video: Volume) -> Volume:
     return as_bytes(result)
 
 
+def with_grain(rng: np.random.Generator, video: Volume) -> Volume:
+    """Fresh in each frame, like speckle or shimmer. No method can recover it, so the uncertainty must allow for it."""
+    width = rng.uniform(0.2, 1.5)
+    grain = np.array([cv2.GaussianBlur(each, (0, 0), width) for each in rng.standard_normal(video.shape, np.float32)])
+    return as_bytes(video + rng.uniform(0.5, 3) / grain.std() * grain)
+
+
 def demo_video(frames: int, side: int = 256) -> np.ndarray:
     """A cat's face rolls across a slowly panning portrait, in [0, 1]."""
     portrait, cat = (cv2.GaussianBlur(p, (0, 0), 0.7) for p in bundled_pictures(("astronaut", "chelsea")))

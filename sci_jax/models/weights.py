@@ -16,7 +16,7 @@ from sci_jax.models.refiners.base import Refiner, build_refiner
 from sci_jax.signatures import check_readable
 from sci_jax.types import Weights
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
 SHIPPED_CTM_SCI = SHIPPED.with_name("ctm-sci.safetensors")
 _KEY = "sci_jax"  # a single entry, since safetensors writes several in no fixed order

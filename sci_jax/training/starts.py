@@ -27,6 +27,17 @@ def grow(model: Model, weights: Weights, extra: int) -> tuple[Model, Weights]:
     return model.clone(phases=model.phases + extra), grown
 
 
+def _with_unshared_rounds(weights: Weights, shapes: dict[str, tuple[int, ...]]) -> Weights:
+    """A round that gains networks of its own starts from copies of the shared ones."""
+    grown = dict(weights)
+    for name, shape in shapes.items():
+        shared = weights.get(name.removeprefix("phases."))
+        if name.startswith("phases.") and shared is not None and shared.shape == shape[1:]:
+            own = list(weights.get(name, []))
+            grown[name] = np.stack(own + [shared] * (shape[0] - len(own)))
+    return grown
+
+
 def _start_file(name: str) -> str | None:
     return None if name == "shipped" else name
 
@@ -47,8 +58,9 @@ def first_refiner(config: ConfigDict, runtime: Runtime) -> tuple[Refiner, Weight
     stored = load_refiner(_start_file(origin), runtime) if origin else None
     if stored and settings.get("name") in (None, stored[0].registered_name):
         refiner = build_refiner(stored[0].settings() | settings, runtime)
-        if refiner.weight_shapes() == stored[0].weight_shapes():
-            return refiner, stored[1]
+        weights = _with_unshared_rounds(stored[1], refiner.weight_shapes())
+        if refiner.weight_shapes() == {name: tensor.shape for name, tensor in weights.items()}:
+            return refiner, weights
         warn("config.refiner gives other sizes than the refiner of config.init_from has, so it starts untrained")
     elif settings:
         refiner = build_refiner(settings, runtime)

@@ -28,7 +28,7 @@ Matches = Int[Array, "chunk group member 3"]
 FALLBACK_WEIGHT = 0.3
 GUIDE_BLUR = np.array([0.3, 0.4, 0.3])
 CPU_CHUNK = 32  # groups at a time, so that they stay in the cache
-ACCELERATOR_CHUNK = 2048
+ACCELERATOR_CHUNK = 4096  # at most
 VECTOR_WIDTH = 8  # a CPU adds a patch's rows in vectors only if they are a multiple of this long
 
 # The result's deviation is a power law. After any change here, `python -m experiments.refiner_variance` fits it again.
@@ -106,7 +106,8 @@ class GroupRefiner(Refiner):
         guide = separable_filter(video, GUIDE_BLUR, (1, 1), "edge")
         spacing = max(side // 3, 1)
         corners = block_matching.grid(key, video.shape, side, max(self.stride * side // self.patch, 1))
-        chunk = min(CPU_CHUNK if self.runtime.cpu_kernels else ACCELERATOR_CHUNK, len(corners))
+        even_chunk = math.ceil(len(corners) / math.ceil(len(corners) / ACCELERATOR_CHUNK))
+        chunk = min(CPU_CHUNK, len(corners)) if self.runtime.cpu_kernels else even_chunk
         chunks = jnp.pad(corners, [(0, -len(corners) % chunk), (0, 0)]).reshape(-1, chunk, 3)
         search = side, self.window, members, spacing, flow
         found = jax.lax.map(lambda some: block_matching.match(guide, some, *search), chunks)

@@ -12,10 +12,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from einops import rearrange
+from flax.core import unfreeze
 from jaxtyping import Array, Float
 
 from sci_jax.errors import InputError
-from sci_jax.models.base import Estimate, require_positive
+from sci_jax.models.base import Estimate, Runtime, require_positive
 from sci_jax.models.filters import blur
 from sci_jax.models.refiners import optical_flow, special_masks
 from sci_jax.models.refiners.admm import Problem, State, StepParameters, data_step, deviation_of
@@ -29,6 +30,7 @@ from sci_jax.types import Features, Frames, Snapshots, Video
 FINE_INPUTS = 9
 SMOOTH_INPUTS = 3
 OUTPUTS = 6
+TABLES = ("knobs", "biases")  # weights with a row for each distinct round
 WARP_TAPS = 4  # of a Lanczos filter; six score the same on held-out clips
 SETTLING_STEPS = 4.0  # before training, σ falls most of the way in this many steps
 QUIET_CHANGE = 6e-4  # a round that changes less than this everywhere is the last
@@ -86,7 +88,7 @@ def _as_video(frames: Frames) -> Video:
     return jax.lax.collapse(frames, 0, 2)
 
 
-def _aligned(noisy: Frames, clean: Frames, offsets: tuple[int, ...], motions: Array) -> Features:
+def _aligned(noisy: Frames, clean: Frames, offsets: tuple[int, ...], motions: Array, runtime: Runtime) -> Features:
     """The neighbours, moved onto each frame, as tokens of 2x2 pixels. A pixel holds how each neighbour differs, and
     what denoising removed there, which is where that neighbour's measurement disagrees with the prior."""
     both = jnp.stack([_as_video(clean), _as_video(noisy - clean)], -1)
@@ -96,19 +98,21 @@ def _aligned(noisy: Frames, clean: Frames, offsets: tuple[int, ...], motions: Ar
         moved, is_valid = optical_flow.warp(both, *neighbour, WARP_TAPS)
         return jnp.where(is_valid, moved - own, 0)
 
-    # Loops, so that XLA computes each stage once and in vectors, and not again inside every reader.
-    cells = jax.lax.map(in_cells, (jnp.array(offsets), motions))
+    def in_tokens(cells: Array) -> Array:
+        return rearrange(cells, "n ... h w (y p) (x q) -> ... (h y) (w x) (n p q)", y=2, x=2)
 
-    def in_tokens(frame: Array) -> Array:
-        return rearrange(cells[:, frame], "n h w (y p) (x q) -> (h y) (w x) (n p q)", y=2, x=2)
-
-    tokens = jax.lax.map(in_tokens, jnp.arange(len(both)))
+    neighbours = jnp.array(offsets), motions
+    if runtime.cpu_kernels:  # loops make XLA compute each stage once and in vectors, and not again inside every reader
+        cells = jax.lax.map(in_cells, neighbours)
+        tokens = jax.lax.map(lambda frame: in_tokens(cells[:, frame]), jnp.arange(len(both)))
+    else:
+        tokens = in_tokens(jax.vmap(in_cells)(neighbours))
     return tokens.reshape(*clean.shape[:2], *tokens.shape[1:])
 
 
 @register_refiner("steered")
 class SteeredRefiner(GroupRefiner):
-    """The shipped refiner. Each step of a round has its own network, which all rounds share."""
+    """The shipped refiner. Each step of a round has its own network, which all but the first rounds share."""
 
     rounds: int = dataclasses.field(default=6, kw_only=True)
     first_level: float = 0.04  # both are only where training starts
@@ -118,6 +122,7 @@ class SteeredRefiner(GroupRefiner):
     token: int = 2
     coarse_channels: int = 96  # of one more block, at half the resolution; 0 leaves it out
     distinct_rounds: int = 8  # with parameters and a bias of their own; later rounds repeat the last, and are averaged
+    unshared_rounds: int = 0  # the first rounds have networks of their own
     stops_early: bool = True  # once the frames no longer change, as in a dark or blank tile
     neighbours: tuple[int, ...] = ()  # frames at these offsets are shown to the network, moved along the optical flow
     preconditioned: bool = False  # the data step makes up for a grey mask's low contrast
@@ -128,6 +133,8 @@ class SteeredRefiner(GroupRefiner):
         require_positive(self, "channels", "depth", "token", "distinct_rounds")
         if self.neighbours and (self.token != 2 or 0 in self.neighbours):
             raise InputError("a refiner with neighbours needs a token of 2, and offsets other than 0")
+        if self.unshared_rounds < 0:
+            raise InputError(f"the refiner's unshared_rounds must be zero or more, not {self.unshared_rounds}")
         super().__post_init__()
 
     def setup(self) -> None:
@@ -145,6 +152,20 @@ class SteeredRefiner(GroupRefiner):
 
         # Plain weights, so that JAX's own loops can use them. `blocks` tells the optimiser that they are stacked.
         self.of_steps = self.param("blocks", lambda key: jax.vmap(draw)(jax.random.split(key, self.steps)))
+        if self.unshared_rounds:
+            networks = {name: weights for name, weights in self.of_steps.items() if name not in TABLES}
+            copies = jax.tree.map(lambda each: jnp.broadcast_to(each, (self.unshared_rounds, *each.shape)), networks)
+            self.of_rounds = self.param("phases", lambda _: {"blocks": copies})["blocks"]
+
+    @nn.nowrap
+    def _weights_of_round(self, number: Array) -> Any:
+        def choose(own: Array, shared: Array) -> Array:
+            return jnp.where(number < len(own), jnp.take(own, number, 0, mode="clip"), shared)
+
+        if not self.unshared_rounds:
+            return self.of_steps
+        own, shared = unfreeze(self.of_rounds), unfreeze(self.of_steps)
+        return shared | jax.tree.map(choose, own, {name: shared[name] for name in own})
 
     @nn.nowrap
     def _network(self) -> Steering:
@@ -224,7 +245,7 @@ class SteeredRefiner(GroupRefiner):
             fine, smooth = _network_inputs(weighted, first, before, noisy, clean, aggregation_weights)
             if self.preconditioned:
                 smooth.append(jnp.broadcast_to(jnp.log(problem.contrast)[:, None], clean.shape))
-            aligned = _aligned(noisy, clean, self.neighbours, motions) if self.neighbours else None
+            aligned = _aligned(noisy, clean, self.neighbours, motions, self.runtime) if self.neighbours else None
             given = fine, smooth, aligned, state.memory, weights["biases"][row]
             steering: Any = self._network().apply({"params": weights}, *given)
             (shift, to_noisy, to_first, for_variance, for_weights, for_sigma, *others), memory = steering
@@ -241,7 +262,7 @@ class SteeredRefiner(GroupRefiner):
             after = SteeredState(admm, log_variance, frame_weights, shares, sigma_factors, memory, flow)
             return after, problem.penalty(p.final_rho, p.sigma)
 
-        inputs = self.of_steps, jnp.arange(self.steps)
+        inputs = self._weights_of_round(number), jnp.arange(self.steps)
         state, penalties = jax.lax.scan(one_step, state, inputs, unroll=self.runtime.unroll)
         frames = problem.weighted_by(state.frame_weights, state.share_factors).project(state.admm.frames, penalties[-1])
         return state, Estimate(frames, state.log_variance)
