@@ -6,6 +6,7 @@ import pytest
 import skimage.data
 from scipy import ndimage
 
+from sci_jax.models import Runtime
 from sci_jax.models.refiners import block_matching, optical_flow
 from sci_jax.models.refiners.steered import _aligned
 
@@ -68,11 +69,13 @@ def test_a_search_along_the_flow_finds_a_patch_far_outside_its_window():
     assert sorted(found[0].tolist()) == [[0, 24, 7], [1, 20, 16], [2, 16, 25], [3, 12, 34]]
 
 
-def test_aligned_tokens_hold_each_neighbours_difference_and_what_was_removed_there():
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_aligned_tokens_hold_each_neighbours_difference_and_what_was_removed_there(platform):
     rng = np.random.default_rng(0)
     clean, removed = rng.random((2, 2, 2, 8, 8), "f4")
     motions = optical_flow.motions_to(jax.numpy.asarray(steady_flow((1, 0), cells=(2, 2))), (1, -2))
-    tokens = np.reshape(_aligned(clean + removed, clean, (1, -2), motions), (4, 4, 4, 2, 2, 2, 2))
+    aligned = _aligned(clean + removed, clean, (1, -2), motions, Runtime.tuned(platform))
+    tokens = np.reshape(aligned, (4, 4, 4, 2, 2, 2, 2))
     clean, removed = clean.reshape(4, 8, 8), removed.reshape(4, 8, 8)
     for t, i, j, neighbour, down, across in np.ndindex(tokens.shape[:-1]):
         offset = (1, -2)[neighbour]

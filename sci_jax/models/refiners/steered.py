@@ -164,7 +164,8 @@ class SteeredRefiner(GroupRefiner):
 
         if not self.unshared_rounds:
             return self.of_steps
-        own, shared = unfreeze(self.of_rounds), unfreeze(self.of_steps)
+        own = unfreeze(self.of_rounds)
+        shared = unfreeze(self.of_steps)
         return shared | jax.tree.map(choose, own, {name: shared[name] for name in own})
 
     @nn.nowrap
