@@ -2,8 +2,8 @@
 
     python -m sci_jax.main --config configs/refiner.py[:VARIANT] --config.data.source=CLIPS
 
-(none)  ten minutes on a GPU. Not yet run.
-cpu     the same data in small batches, for over eight CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
+(none)  ten minutes on a GPU, in which each of the six rounds gets networks of its own. Not yet run.
+cpu     smaller crops and batches, for over eight CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
 tiny    a check of the pipeline in a few CPU minutes.
 
 The network is that of --config.init_from, by default the shipped one. If that file holds a steered refiner, training
@@ -20,19 +20,19 @@ from sci_jax.training import base_config, stage_config
 
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
-    config.update(init_from="shipped", batch=16, checkpoint_every=1000, weights_dtype="float16")
+    config.update(init_from="shipped", checkpoint_every=1000, weights_dtype="float16")
     config.refiner = ConfigDict({"name": "steered"})
     for field in ("rounds", "members", "channels", "depth", "token", "coarse_channels", "unshared_rounds"):
         config.refiner[field] = placeholder(int)
     config.refiner.update(neighbours=placeholder(tuple), window=placeholder(tuple))
     config.refiner.update(preconditioned=placeholder(bool), interpolates_motion=placeholder(bool))
     config.stages.main = stage = stage_config(
-        trains="refiner/", loss="log_mse", optimizer="muon", rate=8e-3, warmup_steps=50, minutes=10.0, long_rounds=15
+        trains="refiner/", loss="log_mse", optimizer="muon", warmup_steps=50, minutes=10.0, long_rounds=15
     )
     config.data.update(crop=64, bayer_planes=True, synthetic_share=0.6)
     config.data.update(frames=(8, 8, 2, 4, 14, 36), snapshots=(1, 3, 2, 1, 1, 1))
     config.data.frame_shares = (0.62, 0.1, 0.03, 0.05, 0.14, 0.06)
-    config.data.update(synthetic_clips=3000, slowed_clips=2400, scientific_clips=1800)
+    config.data.update(synthetic_clips=4000, slowed_clips=2000, scientific_clips=1800)
     config.camera.ideal_share = 0.15
     config.validation.every = 1000
     if variant == "cpu":
@@ -48,4 +48,10 @@ def get_config(variant: str = "") -> ConfigDict:
         stage.update(rate=1e-3, steps=50, minutes=0.0, warmup_steps=10)
     elif variant:
         raise InputError(f"configs/refiner.py has the variants cpu and tiny, not {variant!r}")
+    else:
+        config.batch = 9
+        config.refiner.unshared_rounds = 5
+        config.data.crop = 96
+        config.camera.ideal_share = 0.2
+        stage.update(loss="anytime_log_mse", rate=4.5e-3, warmup_steps=100, window=6, long_rounds=12, long_share=0.1)
     return config

@@ -92,7 +92,7 @@ def test_set_fields_replace_a_stored_refiners_and_only_other_sizes_start_afresh(
     stored = SteeredRefiner(rounds=3, channels=8, coarse_channels=0, depth=1, steps=1)
     ones = {name: np.ones(shape, "f4") for name, shape in stored.weight_shapes().items()}
     save_weights(tmp_path / "start", model, model.initial_weights(), refiner=(stored, ones))
-    (config := refiner_config.get_config()).init_from = str(tmp_path / "start")
+    (config := refiner_config.get_config("cpu")).init_from = str(tmp_path / "start")
     assert first_refiner(config, Runtime())[0] == stored
 
     config.refiner.rounds = 5
@@ -110,7 +110,7 @@ def test_rounds_that_gain_networks_of_their_own_start_from_the_shared_ones(tmp_p
     stored = SteeredRefiner(channels=8, coarse_channels=0, depth=1, steps=1, unshared_rounds=1)
     before = random_weights(stored.weight_shapes())
     save_weights(tmp_path / "start", model, model.initial_weights(), refiner=(stored, before))
-    (config := refiner_config.get_config()).init_from = str(tmp_path / "start")
+    (config := refiner_config.get_config("cpu")).init_from = str(tmp_path / "start")
     config.refiner.unshared_rounds = 3
     own, shared = before["phases.blocks.decode.kernel"][0], before["blocks.decode.kernel"]
     after = first_refiner(config, Runtime())[1]
