@@ -2,7 +2,7 @@
 
     python -m sci_jax.main --config configs/compact.py[:VARIANT] --config.data.source=CLIPS
 
-(none)  8 phases of 128 channels, for 15 minutes on a GPU. Not yet run.
+(none)  8 phases of 128 channels, for 15 minutes on a GPU. Not yet run at this size.
 cpu     6 phases of 64 channels from random weights, for two CPU hours.
 onward  two more CPU hours for the shipped network. Give it a seed that it has not seen.
 sparse  50 more minutes, with far more tracers and long codes, which the network is slowest to learn.

@@ -2,7 +2,7 @@
 
     python -m sci_jax.main --config configs/refiner.py[:VARIANT] --config.data.source=CLIPS
 
-(none)  ten minutes on a GPU, in which each of the six rounds gets networks of its own. Not yet run.
+(none)  ten minutes on a GPU, in which each of the six rounds gets networks of its own. Not yet run to the end.
 cpu     smaller crops and batches, for over eight CPU hours. Set JAX_NUM_CPU_DEVICES=2 to use two cores.
 tiny    a check of the pipeline in a few CPU minutes.
 
