@@ -58,8 +58,9 @@ def first_refiner(config: ConfigDict, runtime: Runtime) -> tuple[Refiner, Weight
     stored = load_refiner(_start_file(origin), runtime) if origin else None
     if stored and settings.get("name") in (None, stored[0].registered_name):
         refiner = build_refiner(stored[0].settings() | settings, runtime)
-        weights = _with_unshared_rounds(stored[1], refiner.weight_shapes())
-        if refiner.weight_shapes() == {name: tensor.shape for name, tensor in weights.items()}:
+        shapes = refiner.weight_shapes()
+        weights = _with_unshared_rounds(stored[1], shapes)
+        if shapes == {name: tensor.shape for name, tensor in weights.items()}:
             return refiner, weights
         warn("config.refiner gives other sizes than the refiner of config.init_from has, so it starts untrained")
     elif settings:
